@@ -1,0 +1,50 @@
+"""Prefect tasks that run Great Expectations."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from prefect_dq.data.sql_source import SqlQuery as SqlQuery
+    from prefect_dq.data.sql_source import SqlTable as SqlTable
+    from prefect_dq.errors import DataQualityError as DataQualityError
+    from prefect_dq.errors import DeliveryFailed as DeliveryFailed
+    from prefect_dq.errors import ProjectError as ProjectError
+    from prefect_dq.errors import SourceError as SourceError
+    from prefect_dq.errors import ValidationFailed as ValidationFailed
+    from prefect_dq.report import Report as Report
+
+# Names load on first use, so that workers and the command line do not wait for libraries they never call.
+_HOMES = {
+    "DataQualityError": "errors",
+    "DeliveryFailed": "errors",
+    "ProjectError": "errors",
+    "Report": "report",
+    "RunGreatExpectationsValidation": "tasks.checkpoint",
+    "SourceError": "errors",
+    "SqlQuery": "data.sql_source",
+    "SqlTable": "data.sql_source",
+    "ValidationFailed": "errors",
+    "clone_project": "tasks.clone",
+    "create_runtime_batch_request": "tasks.batch",
+    "fetch_data": "tasks.files",
+    "profile_data": "tasks.profile",
+    "publish_report": "tasks.publish",
+    "quality_gate": "tasks.gate",
+    "run_checkpoint": "tasks.checkpoint",
+    "split_rows": "tasks.split",
+    "transform_data": "tasks.transform",
+    "validate": "tasks.validation",
+    "validated": "tasks.decorator",
+    "write_data": "tasks.files",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

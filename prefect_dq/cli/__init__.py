@@ -1,0 +1,40 @@
+"""The `prefect-dq` command. Command modules import the library inside their functions, so that help is instant."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from prefect_dq.errors import DataQualityError
+
+EXIT_DATA_FAILED = 1
+EXIT_NOT_CHECKED = 2
+
+_COMMANDS = ("demo", "init", "run", "validate", "lint", "list", "profile", "docs", "history", "migrate")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except DataQualityError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(EXIT_NOT_CHECKED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="prefect-dq")
+def main() -> None:
+    """Check data with Great Expectations suites and projects of any version.
+
+    Exit 0: passed or warned. Exit 1: the data failed. Exit 2: the check could not be made.
+    """

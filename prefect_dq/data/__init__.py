@@ -1,0 +1,1 @@
+"""Gets the bytes: git, files, S3 and databases."""

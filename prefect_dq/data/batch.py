@@ -1,0 +1,55 @@
+"""Descriptions of data to validate. Nothing here reads or copies it."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from attrs import field, frozen
+
+DatePart = Literal["year", "month", "day"]
+
+
+@frozen
+class PartitionKey:
+    """One identifier of a partition: a column's value, or a part of the date that it holds."""
+
+    column: str
+    part: DatePart | None = None
+
+    @property
+    def name(self) -> str:
+        return self.part or self.column
+
+
+@frozen
+class Partitioning:
+    """How rows are split into partitions, and which of them to check. By default, all.
+
+    Partitions are sorted by their keys, nulls last. `chosen` (key name to value) narrows them first,
+    then `window` slices what is left.
+    """
+
+    keys: tuple[PartitionKey, ...]
+    chosen: Mapping[str, Any] = field(factory=dict)
+    window: slice | None = None
+    descending: bool = False
+
+
+@frozen(eq=False)
+class FileData:
+    """A local or S3 file, folder, prefix or glob that has not been read yet."""
+
+    url: str
+    format: str | None = None  # "csv", "tsv", "parquet", "json", "jsonl", "excel", ...; by default from the name
+    reader_options: Mapping[str, Any] = field(factory=dict)  # as the pandas reader spells them
+    credentials: Any = field(default=None, repr=False)
+    declared: bool = False  # a project's asset, whose columns are typed as GX would type them
+
+
+@frozen(eq=False)
+class Batch:
+    """Named data: a frame, a `FileData`, a `SqlTable` or a `SqlQuery`."""
+
+    data: Any = field(repr=False)
+    asset: str
+    identifiers: Mapping[str, Any] = field(factory=dict)
+    partitioning: Partitioning | None = None

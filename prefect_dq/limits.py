@@ -1,0 +1,10 @@
+"""The sizes past which input is refused. docs/limits.md lists them for users."""
+
+CONFIG_FILE_BYTES = 32 * 2**20
+CONFIG_NESTING = 64
+CONFIG_NODES = 2_000_000  # counted with YAML aliases expanded
+CONDITION_CHARACTERS = 100_000
+CONDITION_NESTING = 50
+PARAMETER_EXPRESSION_CHARACTERS = 1_000
+DECOMPRESSED_BYTES = 64 * 2**30
+PARTITIONS = 20_000

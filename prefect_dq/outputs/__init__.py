@@ -1,0 +1,1 @@
+"""Delivers a report: stores, Data Docs, JUnit and messages."""

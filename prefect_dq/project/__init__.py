@@ -1,0 +1,1 @@
+"""Reads a GX project of any version without changing it."""

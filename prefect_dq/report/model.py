@@ -1,0 +1,144 @@
+"""The outcome of a run, as plain data.
+
+These are attrs classes because Prefect walks every dataclass that passes between tasks.
+"""
+
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from attrs import field, frozen
+
+Severity = Literal["info", "warning", "critical"]
+ResultStatus = Literal["passed", "failed", "errored", "skipped"]
+RunStatus = Literal["passed", "warned", "failed", "errored"]
+
+SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
+_BEST_TO_WORST: tuple[RunStatus, ...] = ("passed", "warned", "failed", "errored")
+
+
+def worst(statuses: Iterable[RunStatus]) -> RunStatus:
+    """The status of several runs together. No run at all is an error: nothing was checked."""
+    return max(statuses, key=_BEST_TO_WORST.index, default="errored")
+
+
+@frozen
+class Result:
+    """One expectation on one batch. `kwargs`, `result` and `meta` hold JSON values only."""
+
+    type: str
+    kwargs: Mapping[str, Any]
+    severity: Severity
+    status: ResultStatus
+    result: Mapping[str, Any] = field(factory=dict)
+    error: str | None = None  # free of cell values, so it may be logged
+    error_detail: str | None = None  # a library's own words, which may quote cells
+    skip_reason: str | None = None
+    notes: str | None = None
+    description: str | None = None
+    meta: Mapping[str, Any] = field(factory=dict)
+    columns: tuple[str, ...] = ()  # the columns whose values `result` may show
+    engine: str | None = None  # "polars", "sql" or "gx"
+    fallback: str | None = None  # why GX's own engine computed it
+
+    def to_dict(self) -> dict[str, Any]:
+        extras = ("error_detail", "skip_reason", "notes", "description", "meta", "engine", "fallback")
+        return {
+            "type": self.type,
+            "kwargs": deepcopy(dict(self.kwargs)),
+            "severity": self.severity,
+            "status": self.status,
+            "error": self.error,
+            "result": deepcopy(dict(self.result)),
+            **{name: deepcopy(value) for name in extras if (value := getattr(self, name))},
+        }
+
+
+@frozen
+class Validation:
+    """One suite on one batch or partition."""
+
+    suite: str
+    asset: str
+    identifiers: Mapping[str, Any]
+    rows: int | None  # None when the batch could not be read
+    status: RunStatus
+    results: tuple[Result, ...]
+    problem: str | None = None  # what is wrong beyond the results, such as an empty batch; free of cell values
+    notes: str | None = None
+    source: str | None = None  # the file or table, without credentials
+    schema: Mapping[str, str] = field(factory=dict)  # column name to type name
+    identifier_columns: Mapping[str, str] = field(factory=dict)  # identifier to the column its value came from
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "suite": self.suite,
+            "batch": {"asset": self.asset, "identifiers": dict(self.identifiers), "source": self.source},
+            "rows": self.rows,
+            "status": self.status,
+            "problem": self.problem,
+            "notes": self.notes,
+            "results": [result.to_dict() for result in self.results],
+        }
+
+
+@frozen
+class Quarantine:
+    """What `split_rows` set aside."""
+
+    bad_rows: int
+    total_rows: int
+    url: str | None = None
+
+
+@frozen(repr=False)
+class Report:
+    """The verdict of a run with the result of every expectation, in the suite's order."""
+
+    name: str
+    run_name: str
+    validations: tuple[Validation, ...]
+    fail_on: Severity = "critical"
+    started_at: datetime = field(factory=lambda: datetime.now(UTC))
+    seconds: float = 0.0
+    commit: str | None = None
+    flow_run_id: str | None = None
+    flow_run_url: str | None = None
+    docs_url: str | None = None
+    quarantine: Quarantine | None = None
+
+    @property
+    def status(self) -> RunStatus:
+        return worst(validation.status for validation in self.validations)
+
+    @property
+    def success(self) -> bool:
+        """True for `passed` and `warned`."""
+        return self.status in ("passed", "warned")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as JSON values."""
+        quarantine = self.quarantine
+        return {
+            "name": self.name,
+            "run_name": self.run_name,
+            "status": self.status,
+            "success": self.success,
+            "fail_on": self.fail_on,
+            "started_at": self.started_at.isoformat(),
+            "seconds": self.seconds,
+            "commit": self.commit,
+            "flow_run_id": self.flow_run_id,
+            "docs_url": self.docs_url,
+            "quarantine": quarantine
+            and {"bad_rows": quarantine.bad_rows, "total_rows": quarantine.total_rows, "url": quarantine.url},
+            "validations": [validation.to_dict() for validation in self.validations],
+        }
+
+    def __bool__(self) -> bool:
+        # `if validate(...):` must not wave failed data through.
+        return self.success
+
+    def __repr__(self) -> str:
+        return f"<Report {self.name!r} {self.status}>"

@@ -1,0 +1,1 @@
+"""One run: validations, batches, engine, report, outputs."""

@@ -1,0 +1,32 @@
+"""A suite as plain data in the GX 1.x shape, whatever it was read from."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from attrs import field, frozen
+
+# The key in a suite's, an expectation's or a stored result's `meta` that holds what GX has no field for.
+META_KEY = "prefect_dq"
+
+
+@frozen
+class ExpectationSpec:
+    """One expectation as the user wrote it. The engine finds out whether it can run."""
+
+    type: str
+    kwargs: Mapping[str, Any]
+    severity: str = "critical"
+    notes: str | None = None
+    description: str | None = None
+    meta: Mapping[str, Any] = field(factory=dict)
+    # The class of a live GX object, which a worker process may not have registered under `type`.
+    implementation: Any = field(default=None, eq=False, repr=False)
+
+
+@frozen
+class Suite:
+    name: str
+    expectations: tuple[ExpectationSpec, ...]
+    notes: str | None = None
+    meta: Mapping[str, Any] = field(factory=dict)
+    parameters: Mapping[str, Any] = field(factory=dict)

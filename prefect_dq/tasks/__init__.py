@@ -1,0 +1,1 @@
+"""The Prefect tasks: thin, with no validation logic."""

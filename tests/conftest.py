@@ -1,0 +1,33 @@
+"""Keeps every test on this machine, and shares the servers that tests start."""
+
+import os
+import tempfile
+
+import pytest
+
+# Set before Prefect, boto3 or GX is imported, and inherited by every process that a test starts.
+_HOME = tempfile.TemporaryDirectory(prefix="prefect-dq-tests-", ignore_cleanup_errors=True)
+for _name in [name for name in os.environ if name.startswith(("AWS_", "PREFECT_"))]:
+    del os.environ[_name]
+os.environ.update(
+    AWS_ACCESS_KEY_ID="testing-key",
+    AWS_SECRET_ACCESS_KEY="testing-secret",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    DO_NOT_TRACK="1",
+    GX_ANALYTICS_ENABLED="false",
+    PREFECT_HOME=f"{_HOME.name}/prefect",
+    PREFECT_SERVER_ALLOW_EPHEMERAL_MODE="false",
+    PREFECT_SERVER_ANALYTICS_ENABLED="false",
+    XDG_CACHE_HOME=f"{_HOME.name}/cache",
+)
+
+pytest_plugins = ["tests.servers.prefect"]
+
+
+@pytest.fixture(autouse=True)
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("prefect_dq.data.retry.FIRST_WAIT_SECONDS", 0.01)
