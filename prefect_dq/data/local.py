@@ -1,0 +1,133 @@
+"""Files on this machine."""
+
+import errno
+import os
+import secrets
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+from attrs import evolve, frozen
+
+from prefect_dq.data.location import AlreadyExists, Entry, Location, NotFound
+from prefect_dq.errors import SourceError
+
+LOCK_SECONDS = 120
+_OURS = ".prefect-dq-"
+_REMEDIES = {
+    errno.ENOSPC: "Free some space on that disk.",
+    errno.EDQUOT: "Free some space on that disk.",
+    errno.EROFS: "Choose a folder that can be written.",
+    errno.EACCES: "Check the permissions.",
+}
+
+
+@contextmanager
+def disk_errors(action: str, path: object) -> Iterator[None]:
+    """Turns the system's errors into ours. `action` is a verb, such as "read"."""
+    try:
+        yield
+    except OSError as error:
+        if action == "read" and isinstance(error, FileNotFoundError | NotADirectoryError):
+            raise NotFound(f"There is no file at {path}. Check the path.") from None
+        remedy = _REMEDIES.get(error.errno or 0, "Check the path.")
+        raise SourceError(f"Cannot {action} {path}: {error.strerror or error}. {remedy}") from None
+
+
+def version_of(status: os.stat_result) -> str:
+    return f"{status.st_ino:x}-{status.st_mtime_ns:x}-{status.st_size:x}"
+
+
+@frozen
+class LocalLocation(Location):
+    path: Path
+
+    @property
+    def url(self) -> str:
+        return str(self.path)
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def local_path(self) -> Path:
+        return self.path
+
+    def _descend(self, steps: Sequence[str]) -> Self:
+        return evolve(self, path=self.path.joinpath(*steps))
+
+    def read(self) -> bytes:
+        with disk_errors("read", self):
+            return self.path.read_bytes()
+
+    def exists(self) -> bool:
+        with disk_errors("read", self):
+            return self.path.is_file()
+
+    def write(self, data: bytes, *, content_type: str | None = None, overwrite: bool = True) -> None:
+        with self.writing(overwrite) as draft:
+            draft.write_bytes(data)
+
+    @contextmanager
+    def writing(self, overwrite: bool = True) -> Iterator[Path]:
+        with disk_errors("write", self):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            draft = self.path.with_name(f"{_OURS}{secrets.token_hex(8)}.tmp")
+            try:
+                yield draft
+                with draft.open("rb+") as written:
+                    os.fsync(written.fileno())
+                if overwrite:
+                    with suppress(FileNotFoundError):
+                        draft.chmod(self.path.stat().st_mode)
+                    draft.replace(self.path)
+                else:
+                    # A lock rather than a hard link, which mounted volumes often lack.
+                    with self._lock():
+                        if self.path.exists():
+                            raise AlreadyExists(f"{self} already exists. Choose another name.")
+                        draft.replace(self.path)
+            finally:
+                with suppress(OSError):
+                    draft.unlink()
+
+    def update(self, change: Callable[[bytes | None], bytes], *, content_type: str | None = None) -> None:
+        with disk_errors("write", self), self._lock(f"-{zlib.crc32(os.fsencode(self.name)):x}"):
+            self.write(change(self.read() if self.exists() else None))
+
+    @contextmanager
+    def _lock(self, suffix: str = "") -> Iterator[None]:
+        """The system releases it when its holder is killed."""
+        from filelock import FileLock
+
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.path.with_name(f"{_OURS}lock{suffix}")).acquire(LOCK_SECONDS, poll_interval=0.005):
+            yield
+
+    def list(self, *, recursive: bool = True, starting_with: str = "") -> Iterator[Entry]:
+        with disk_errors("list", self):
+            return iter(sorted(_walk(self.path, "", recursive, starting_with, frozenset())))
+
+    def delete(self) -> None:
+        with disk_errors("delete", self):
+            self.path.unlink(missing_ok=True)
+
+
+def _walk(folder: Path, above: str, recursive: bool, start: str, ancestors: frozenset[Path]) -> Iterator[Entry]:
+    real = folder.resolve()
+    if real in ancestors or not folder.is_dir():
+        return
+    with os.scandir(folder) as items:
+        for item in items:
+            key = above + item.name
+            if item.is_dir():
+                if recursive and (key.startswith(start) or start.startswith(f"{key}/")):
+                    yield from _walk(Path(item), f"{key}/", recursive, start, ancestors | {real})
+            elif key.startswith(start) and not item.name.startswith(_OURS):
+                with suppress(FileNotFoundError):  # deleted since the folder was read
+                    status = item.stat()
+                    yield Entry(key, status.st_size, datetime.fromtimestamp(status.st_mtime, UTC), version_of(status))

@@ -1,0 +1,91 @@
+"""What a local path and an S3 key have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from datetime import datetime
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple, Self
+
+from prefect_dq.errors import ProjectError, SourceError
+
+
+class NotFound(SourceError):
+    """There is no such file or object."""
+
+
+class AlreadyExists(SourceError):
+    """The file or object was not to be overwritten, and it exists."""
+
+
+class Entry(NamedTuple):
+    """A listed file. `key` is relative to the listed folder, and `version` changes when the file does."""
+
+    key: str
+    size: int
+    modified: datetime
+    version: str
+
+
+class Location(ABC):
+    """A file or folder, which need not exist. Making one touches neither the disk nor the network."""
+
+    @property
+    @abstractmethod
+    def url(self) -> str:
+        """The absolute path or `s3://` URL, which `locate` accepts."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """The last part of the path."""
+
+    @property
+    def local_path(self) -> Path | None:
+        return None
+
+    def child(self, *parts: str) -> Self:
+        """The location under this folder. Parts may hold "/", and may not lead out of the folder."""
+        for part in parts:
+            # Windows' rules are the wider ones: both slashes separate, and a drive makes a path absolute.
+            as_on_windows = PureWindowsPath(part)
+            if as_on_windows.anchor or ".." in as_on_windows.parts or "\0" in part:
+                raise ProjectError(f"The name {part!r} leads outside {self.url}. Use a relative name without '..'.")
+        return self._descend([step for part in parts for step in part.split("/") if step not in ("", ".")])
+
+    @abstractmethod
+    def _descend(self, steps: list[str]) -> Self: ...
+
+    @abstractmethod
+    def read(self) -> bytes:
+        """The whole file. Raises `NotFound`."""
+
+    @abstractmethod
+    def exists(self) -> bool:
+        """Whether a file is here. A folder does not count."""
+
+    @abstractmethod
+    def write(self, data: bytes, *, content_type: str | None = None, overwrite: bool = True) -> None:
+        """Write the file whole or not at all. Raises `AlreadyExists` if it may not be overwritten."""
+
+    @abstractmethod
+    def writing(self) -> AbstractContextManager[Path]:
+        """A local path to write a large file to. It takes this location's place if the block ends well."""
+
+    @abstractmethod
+    def update(self, change: Callable[[bytes | None], bytes], *, content_type: str | None = None) -> None:
+        """Replace the content (`None` if there is none) by `change(content)`, losing no concurrent update.
+
+        `change` may be called again, in rare cases on content that already holds its own change.
+        """
+
+    @abstractmethod
+    def list(self, *, recursive: bool = True, starting_with: str = "") -> Iterator[Entry]:
+        """The files in this folder whose keys have that start, sorted by key. A missing folder has none."""
+
+    @abstractmethod
+    def delete(self) -> None:
+        """Remove the file, if it is there."""
+
+    def __str__(self) -> str:
+        return self.url

@@ -1,0 +1,117 @@
+"""boto3 clients for each kind of credentials, and what their errors mean."""
+
+import os
+import threading
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from prefect_dq.data.location import NotFound
+from prefect_dq.data.retry import retry_outages
+from prefect_dq.errors import ProjectError, SourceError
+
+T = TypeVar("T")
+
+CONNECT_SECONDS = 10
+SILENCE_SECONDS = 20
+_BUSY = {"SlowDown", "RequestTimeout", "Throttling", "ThrottlingException", "InternalError", "OperationAborted"}
+_CONFLICTS = {"PreconditionFailed", "412", "ConditionalRequestConflict"}
+_CREDENTIALS = "Set the AWS environment variables or profile, or pass a prefect-aws block as `credentials`."
+_creating = threading.Lock()
+
+
+class Changed(SourceError):
+    """The object is no longer the one that the request was conditional on."""
+
+
+def request(action: str, url: str, credentials: Any, send: Callable[[Any], T]) -> T:
+    """`send(client)`, tried again through outages. `action` is a verb for the error, such as "read"."""
+    from boto3.exceptions import Boto3Error
+    from botocore.exceptions import BotoCoreError, ClientError
+    from urllib3.exceptions import HTTPError
+
+    def attempt() -> T:
+        try:
+            return send(_client(credentials))
+        except (Boto3Error, BotoCoreError, ClientError, HTTPError) as error:
+            # An upload's error wraps the server's answer.
+            cause = error.__context__ if isinstance(error, Boto3Error) and error.__context__ else error
+            ours = _explain(cause, f"Cannot {action} {url}")
+        # Raised out here so that boto3's error, which can hold the signed request, is not chained to it.
+        raise ours
+
+    return retry_outages(attempt)
+
+
+def _explain(error: BaseException, cannot: str) -> SourceError:
+    from botocore import exceptions
+    from urllib3.exceptions import HTTPError
+
+    kind = type(error).__name__
+    if isinstance(error, exceptions.ClientError):
+        return _explain_answer(error.response, cannot)
+    if isinstance(error, exceptions.SSLError):
+        return SourceError(f"{cannot}: the TLS connection failed. Check the endpoint and AWS_CA_BUNDLE.")
+    cut_off = exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError, HTTPError
+    if isinstance(error, (*cut_off, exceptions.FlexibleChecksumError)):
+        return SourceError(f"{cannot}: the connection to S3 failed ({kind}). Check the endpoint, or try later.", True)
+    if isinstance(error, exceptions.ParamValidationError):
+        return SourceError(f"{cannot}: that is not a valid bucket and key. Write s3://bucket/key.")
+    _client_for.cache_clear()
+    return SourceError(f"{cannot}: boto3 found no usable credentials or settings ({kind}). {_CREDENTIALS}")
+
+
+def _explain_answer(response: Mapping[str, Any], cannot: str) -> SourceError:
+    code = response.get("Error", {}).get("Code", "")
+    status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+    if code == "NoSuchBucket":
+        return SourceError(f"{cannot}: there is no such bucket. Check its name and the endpoint.")
+    if status == 404:
+        return NotFound(f"{cannot}: there is no such object. Check the bucket and the key.")
+    if code in _CONFLICTS:
+        return Changed(f"{cannot}: the object was replaced meanwhile. Try again once it has been written.")
+    if code in _BUSY or status in (429, 500, 502, 503, 504):
+        return SourceError(f"{cannot}: S3 is unavailable (HTTP {status} {code}). Try again later.", outage=True)
+    if status in (401, 403) or "Token" in code:
+        _client_for.cache_clear()  # so that keys which were rotated on disk are read again
+        return SourceError(f"{cannot}: access was denied ({code}). Check the credentials and the bucket's policy.")
+    return SourceError(f"{cannot}: S3 refused the request (HTTP {status} {code}). Check the bucket and its region.")
+
+
+def _client(credentials: Any) -> Any:
+    if hasattr(credentials, "get_s3_client"):
+        # A client made from the block's session would lose a MinIO endpoint.
+        return credentials.get_s3_client()
+    if not isinstance(credentials, Mapping | None):
+        raise ProjectError(
+            f"S3 credentials cannot be a {type(credentials).__name__}. "
+            "Pass a prefect-aws block, a dict of boto3 client options, or nothing for boto3's default chain."
+        )
+    options = tuple(sorted((credentials or {}).items()))
+    environment = tuple((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
+    with _creating:
+        try:
+            return _client_for(options, environment, os.getpid())
+        except (TypeError, ValueError):
+            pass
+    names = ", ".join(name for name, _ in options) or "none"
+    raise ProjectError(f"boto3 rejects the S3 endpoint or client options (given: {names}). Check their spelling.")
+
+
+@lru_cache(maxsize=16)
+def _client_for(options: tuple[tuple[str, Any], ...], environment: object, process: int) -> Any:
+    """A client takes 0.1 s to make. It is good until the environment changes or the process forks."""
+    import boto3
+    from botocore.config import Config
+
+    arguments = dict(options)
+    config = Config(
+        connect_timeout=CONNECT_SECONDS,
+        read_timeout=SILENCE_SECONDS,
+        max_pool_connections=32,
+        retries={"mode": "standard", "total_max_attempts": int(os.environ.get("AWS_MAX_ATTEMPTS", 2))},
+        signature_version=arguments.pop("signature_version", None),  # GX 0.x keeps it among the client's options
+    )
+    if given := arguments.pop("config", None):
+        config = config.merge(given)
+    return boto3.Session(profile_name=arguments.pop("profile_name", None)).client("s3", config=config, **arguments)
