@@ -136,6 +136,15 @@ class Report:
             "validations": [validation.to_dict() for validation in self.validations],
         }
 
+    def to_markdown(self) -> str:
+        """The text of the Prefect artifact."""
+        from prefect_dq.report.markdown import render_markdown  # which imports this module
+
+        return render_markdown(self)
+
+    def _repr_markdown_(self) -> str:
+        return self.to_markdown()
+
     def __bool__(self) -> bool:
         # `if validate(...):` must not wave failed data through.
         return self.success

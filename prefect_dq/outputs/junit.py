@@ -1,0 +1,63 @@
+"""A report as JUnit XML, for CI systems: a test suite for each validation, a test case for each expectation."""
+
+from collections import Counter
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from prefect_dq.report import SEVERITIES, Report, Result, Validation
+from prefect_dq.report.checks import Check, partition_name
+from prefect_dq.report.findings import finding, samples
+from prefect_dq.report.sentences import describe, subject
+from prefect_dq.report.text import plain, prose, visible
+
+
+def render_junit(report: Report) -> str:
+    """The XML has a failure or an error exactly when the run did not succeed. A warning is a pass with output."""
+    root = Element("testsuites", name=visible(report.name), time=f"{report.seconds:.3f}")
+    for validation in report.validations:
+        root.append(_suite(validation, report))
+    if not report.validations:
+        _add_problem(SubElement(root, "testsuite", name=visible(report.name)), "error", "Nothing was checked.")
+    for element in (*root, root):
+        for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped",) * 2):
+            element.set(attribute, str(sum(1 for _ in element.iter(tag))))
+    indent(root)
+    # Character references keep the file valid in whichever encoding it is saved.
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(root, encoding="us-ascii").decode() + "\n"
+
+
+def _suite(validation: Validation, report: Report) -> Element:
+    name = f"{visible(validation.suite)} on {visible(validation.asset)}"
+    if validation.identifiers:
+        name += f" [{partition_name(validation)}]"
+    suite = Element("testsuite", name=name, timestamp=report.started_at.isoformat(timespec="seconds"))
+    seen: Counter[str] = Counter()
+    for result in validation.results:
+        # CI systems follow a test by its name, so it is unique and does not change with the bounds.
+        seen[case_name := subject(result)] += 1
+        repeat = f" #{seen[case_name]}" if seen[case_name] > 1 else ""
+        _add_outcome(SubElement(suite, "testcase", classname=name, name=case_name + repeat), validation, result, report)
+    explained = suite.find("*/failure") is not None or suite.find("*/error") is not None
+    if validation.status in ("failed", "errored") and (validation.problem or not explained):
+        tag = "error" if validation.status == "errored" else "failure"
+        _add_problem(suite, tag, prose(validation.problem or f"The validation {validation.status}."))
+    return suite
+
+
+def _add_outcome(case: Element, validation: Validation, result: Result, report: Report) -> None:
+    if result.status == "passed":
+        return
+    check = Check([(validation, result)])
+    sentence, found, shown = plain(describe(result)), plain(finding(check)), plain(samples(check))
+    body = "\n".join(filter(None, (sentence, found, shown and f"Sample values: {shown}")))
+    tolerated = validation.status in ("passed", "warned") or (
+        SEVERITIES.index(result.severity) < SEVERITIES.index(report.fail_on)
+    )
+    if result.status == "failed" and tolerated:
+        SubElement(case, "system-out").text = f"Not met ({result.severity}): {body}"
+    else:
+        tag = {"failed": "failure", "errored": "error", "skipped": "skipped"}[result.status]
+        SubElement(case, tag, message=f"{sentence} {found}".strip()).text = body
+
+
+def _add_problem(suite: Element, tag: str, message: str) -> None:
+    SubElement(SubElement(suite, "testcase", classname=suite.attrib["name"], name="batch"), tag, message=message)
