@@ -1,0 +1,158 @@
+"""One planned expectation, and the rules that turn GX's answer into a result."""
+
+from collections.abc import Mapping
+from datetime import date
+from typing import Any, Literal
+
+from attrs import field, frozen
+
+from prefect_dq.engine import gx
+from prefect_dq.engine.condition_form import Condition, columns_in
+from prefect_dq.engine.literals import TIMES, Kind, fit
+from prefect_dq.engine.plain import plain
+from prefect_dq.engine.problems import CannotEvaluate
+from prefect_dq.report import SEVERITIES, Result, ResultStatus, Severity
+from prefect_dq.suite import META_KEY, ExpectationSpec
+
+
+def _types(*names: str) -> frozenset[str]:
+    return frozenset(f"expect_column_{name}" for name in names)
+
+
+TYPE_CHECKS = _types("values_to_be_of_type", "values_to_be_in_type_list", "type_to_be")
+_ABOUT_NULLS = _types("values_to_be_null", "values_to_not_be_null", "proportion_of_non_null_values_to_be_between")
+_BOUNDED_BY_CELLS = _types("values_to_be_between", "min_to_be_between", "max_to_be_between")
+_BOUNDED_BY_TIMES = _types("mean_to_be_between", "median_to_be_between")
+# These have no value without data. Others, such as "contains this set", can rightly fail for want of it.
+_UNDEFINED_WITHOUT_VALUES = _types(
+    *(f"{statistic}_to_be_between" for statistic in ("min", "max", "mean", "median", "stdev", "sum")),
+    "quantile_values_to_be_between",
+    "proportion_of_unique_values_to_be_between",
+    "most_common_value_to_be_in_set",
+    "kl_divergence_to_be_less_than",
+)
+
+
+@frozen(eq=False)
+class Check:
+    """`judge` knows nothing of the row condition: a backend hands it the metrics of the matching rows."""
+
+    spec: ExpectationSpec
+    problem: str | None = None
+    judge: gx.Judge = field(default=None)
+    condition: Condition | None = None
+    shape: str = "table"  # see gx.shape_of
+    core_type: str | None = None
+    has_own_logic: bool = False
+    columns: tuple[str, ...] = ()  # the columns that it reads, apart from its condition's
+    memo: dict[Any, Any] = field(factory=dict)  # what backends derive from the check, kept with the plan
+
+    @classmethod
+    def broken(cls, spec: ExpectationSpec, problem: str) -> "Check":
+        return cls(spec, problem, columns=_columns(spec.kwargs))
+
+    @classmethod
+    def ready(cls, spec: ExpectationSpec, implementation: Any, judge: gx.Judge, condition: Condition | None) -> "Check":
+        shape, core_type = gx.shape_of(implementation), gx.core_type_of(implementation)
+        reads_columns = shape != "table" or core_type in TYPE_CHECKS
+        columns = _columns(judge.arguments) if reads_columns else ()
+        return cls(spec, None, judge, condition, shape, core_type, gx.has_own_logic(implementation), columns)
+
+    @property
+    def is_row_level(self) -> bool:
+        return self.shape in ("column", "pair", "multicolumn")
+
+    @property
+    def all_columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.columns, *columns_in(self.condition))))
+
+    @property
+    def parses_times(self) -> bool:
+        own = self.spec.meta.get(META_KEY)
+        return isinstance(own, Mapping) and bool(own.get("parse_strings_as_datetimes"))
+
+    @property
+    def looks_at(self) -> Literal["values", "rows", "table"]:
+        """What must exist for a pass to mean something: non-null values, matching rows, or only the table."""
+        if self.shape == "table" or self.core_type in TYPE_CHECKS:
+            return "table"
+        return "rows" if self.shape in ("pair", "multicolumn") or self.core_type in _ABOUT_NULLS else "values"
+
+    def fitted(self, *kinds: Kind) -> gx.Judge:
+        """The judge with its bounds and sets made comparable with columns of these kinds."""
+        if kinds not in self.memo:
+            changes = self._fitted_arguments(kinds) if self.core_type and kinds else {}
+            arguments = self.judge.arguments
+            changes = {name: value for name, value in changes.items() if repr(value) != repr(arguments[name])}
+            self.memo[kinds] = self.judge.replace(**changes) if changes else self.judge
+        judge: gx.Judge = self.memo[kinds]
+        return judge
+
+    def _fitted_arguments(self, kinds: tuple[Kind, ...]) -> dict[str, Any]:
+        arguments, kind = self.judge.arguments, kinds[0]
+        if arguments.get("value_set") is not None:
+            return {"value_set": [fit(value, kind) for value in arguments["value_set"]]}
+        if arguments.get("value_pairs_set") is not None:
+            return {"value_pairs_set": [tuple(map(fit, pair, kinds)) for pair in arguments["value_pairs_set"]]}
+        if self.core_type not in _BOUNDED_BY_CELLS and not (self.core_type in _BOUNDED_BY_TIMES and kind in TIMES):
+            return {}
+        bounds = {}
+        for name in ("min_value", "max_value"):
+            bound, written = arguments[name], self.spec.kwargs.get(name)
+            if isinstance(bound, date) and isinstance(written, str | date):
+                # GX reads "2026-03-01" as a date even for a column of text, which it then cannot compare.
+                bound = written if kind in TIMES or (kind == "text" and self.is_row_level) else bound
+            bounds[name] = fit(bound, kind)
+        return bounds
+
+    def decided(
+        self, verdict: tuple[bool, Mapping[str, Any]], looked_at: int | None, engine: str, fallback: str | None = None
+    ) -> Result:
+        """`looked_at` counts what `looks_at` names, after the row condition."""
+        success, result = verdict
+        if self.core_type in TYPE_CHECKS and result.get("element_count") is not None:
+            looked_at = result["element_count"] - result["missing_count"]
+        if looked_at == 0 and (success or self.core_type in _UNDEFINED_WITHOUT_VALUES):
+            return self._skipped(result=plain(result), engine=engine, fallback=fallback)
+        return self._result("passed" if success else "failed", result=plain(result), engine=engine, fallback=fallback)
+
+    def errored(self, error: BaseException | str, looked_at: int | None = None, engine: str | None = None) -> Result:
+        if isinstance(error, CannotEvaluate | str):
+            return self._result("errored", error=str(error), engine=engine)
+        if looked_at == 0 and self.core_type in _UNDEFINED_WITHOUT_VALUES:
+            return self._skipped(engine=engine)
+        while error.__cause__ is not None:
+            error = error.__cause__
+        cause = f"It could not be computed on this data ({type(error).__name__}). Check the column's type and the arguments."
+        return self._result("errored", error=cause, error_detail=str(error)[:2000], engine=engine)
+
+    def _skipped(self, **details: Any) -> Result:
+        what = "no values" if self.looks_at != "rows" else "no rows"
+        where = " that match the row condition" if self.condition else ""
+        return self._result("skipped", skip_reason=f"There are {what}{where} to look at.", **details)
+
+    def _result(self, status: ResultStatus, **details: Any) -> Result:
+        if "described" not in self.memo:
+            spec = self.spec
+            # A subclass may set its column as a default, and the report must still name it.
+            named = {name: self.judge.arguments.get(name) for name in _COLUMN_ARGUMENTS} if self.judge else {}
+            severity: Severity = spec.severity if spec.severity in SEVERITIES else "critical"
+            self.memo["described"] = {
+                "type": spec.type,
+                "kwargs": plain({**{name: value for name, value in named.items() if value}, **spec.kwargs}),
+                "severity": severity,
+                "notes": spec.notes,
+                "description": spec.description,
+                "meta": plain(spec.meta),
+                "columns": self.columns,
+            }
+        return Result(status=status, **self.memo["described"], **details)
+
+
+_COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list")
+
+
+def _columns(arguments: Mapping[str, Any]) -> tuple[str, ...]:
+    named = [arguments.get(name) for name in _COLUMN_ARGUMENTS]
+    listed = named.pop()
+    return tuple(name for name in (*named, *(listed if isinstance(listed, list | tuple) else ())) if isinstance(name, str))

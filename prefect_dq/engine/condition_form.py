@@ -1,0 +1,110 @@
+"""The one parsed form of a row condition, whichever way it was spelt."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from attrs import frozen
+
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "%": operator.mod,
+}
+
+
+@frozen
+class Name:
+    column: str
+
+
+@frozen
+class Value:
+    value: Any
+
+
+@frozen
+class Arithmetic:
+    operator: str
+    left: Term
+    right: Term
+
+
+@frozen
+class Function:
+    name: str  # abs, len, lower, upper, strip, year, month, day or hour
+    term: Term
+
+
+@frozen
+class Compare:
+    """A `Value`, if there is one, stands on the right."""
+
+    operator: str
+    left: Term
+    right: Term
+
+
+@frozen
+class Among:
+    term: Term
+    values: tuple[Any, ...]
+
+
+@frozen
+class IsNull:
+    term: Term
+
+
+@frozen
+class TextTest:
+    name: str  # startswith, endswith, contains (plain text) or search (a regex)
+    term: Term
+    text: str
+
+
+@frozen
+class Not:
+    part: Condition
+
+
+@frozen
+class All:
+    parts: tuple[Condition, ...]
+
+
+@frozen
+class AnyOf:
+    parts: tuple[Condition, ...]
+
+
+Term = Name | Value | Arithmetic | Function
+Condition = Compare | Among | IsNull | TextTest | Not | All | AnyOf
+
+
+def columns_in(node: Condition | Term | None) -> Iterator[str]:
+    match node:
+        case Name(column):
+            yield column
+        case Arithmetic(_, left, right) | Compare(_, left, right):
+            yield from columns_in(left)
+            yield from columns_in(right)
+        case Function(_, term) | Among(term, _) | IsNull(term) | TextTest(_, term, _):
+            yield from columns_in(term)
+        case Not(part):
+            yield from columns_in(part)
+        case All(parts) | AnyOf(parts):
+            for part in parts:
+                yield from columns_in(part)

@@ -1,0 +1,94 @@
+"""Turns each spelling of a row condition into the one parsed form, and that form into a GX `Condition`."""
+
+from collections.abc import Mapping
+from itertools import product
+from math import prod
+from typing import Any
+
+from great_expectations.expectations import row_conditions as gx_conditions
+
+from prefect_dq import limits
+from prefect_dq.engine import condition_form as form
+from prefect_dq.engine.condition_text import parse_text, too_deep
+from prefect_dq.engine.problems import CannotEvaluate
+
+_GX_MAX_TESTS = 100
+
+
+def parse_condition(row_condition: Any, condition_parser: Any = None) -> form.Condition | None:
+    """Raises `CannotEvaluate` for a condition that is malformed or would run code."""
+    if row_condition is None or (isinstance(row_condition, str) and not row_condition.strip()):
+        return None
+    if isinstance(row_condition, gx_conditions.Condition):
+        row_condition = row_condition.dict()
+    return _parsed(row_condition, condition_parser == "spark", depth=0)
+
+
+def _parsed(condition: Any, sql_spelling: bool, depth: int) -> form.Condition:
+    if depth > limits.CONDITION_NESTING:
+        raise too_deep()
+    if isinstance(condition, Mapping) and "operator" in condition:
+        condition = {**condition, "operator": str(getattr(condition["operator"], "value", condition["operator"]))}
+    match condition:
+        case str(text) | {"type": "pass_through", "pass_through_filter": str(text)}:
+            return parse_text(text, sql_spelling)
+        case {"type": "and" | "or" as joint, "conditions": [_, *_] as parts}:
+            parsed = tuple(_parsed(part, sql_spelling, depth + 1) for part in parts)
+            return form.All(parsed) if joint == "and" else form.AnyOf(parsed)
+        case {"type": "nullity", "column": {"name": str(column)}, "is_null": bool(is_null)}:
+            return form.IsNull(form.Name(column)) if is_null else form.Not(form.IsNull(form.Name(column)))
+        case {"column": {"name": str(column)}, "operator": symbol, "other_column": {"name": str(other)}}:
+            if symbol in form.COMPARISONS:
+                return form.Compare(symbol, form.Name(column), form.Name(other))
+        case {"column": {"name": str(column)}, "operator": symbol, "parameter": value} if value is not None:
+            many = isinstance(value, list | tuple | set)
+            if symbol in ("IN", "NOT_IN") and many and not any(map(_is_container, value)):
+                among = form.Among(form.Name(column), tuple(value))
+                return among if symbol == "IN" else form.Not(among)
+            if symbol in form.COMPARISONS and not _is_container(value):
+                return form.Compare(symbol, form.Name(column), form.Value(value))
+    raise CannotEvaluate('The row condition is neither text nor a GX Condition. Write it as `kind == "a"`.')
+
+
+def _is_container(value: Any) -> bool:
+    return isinstance(value, list | tuple | set | Mapping)
+
+
+def to_gx(condition: form.Condition | None) -> Any | None:
+    """The same condition as a GX object, or None where GX has no way to say it."""
+    try:
+        groups = _alternatives(condition)
+    except ValueError:
+        return None
+    joined = [group[0] if len(group) == 1 else gx_conditions.AndCondition(conditions=group) for group in groups]
+    return joined[0] if len(joined) == 1 else gx_conditions.OrCondition(conditions=joined)
+
+
+def _alternatives(condition: form.Condition | None) -> list[list[Any]]:
+    """GX takes an OR of ANDs only."""
+    column = gx_conditions.Column
+    match condition:
+        case form.AnyOf(parts):
+            groups = [group for part in parts for group in _alternatives(part)]
+        case form.All(parts):
+            choices = [_alternatives(part) for part in parts]
+            if prod(map(len, choices)) > _GX_MAX_TESTS:
+                raise ValueError
+            groups = [[test for group in chosen for test in group] for chosen in product(*choices)]
+        case form.Compare(symbol, form.Name(name), form.Value(other)):
+            groups = [[form.COMPARISONS[symbol](column(name), other)]]
+        case form.Compare(symbol, form.Name(name), form.Name(other)):
+            groups = [[form.COMPARISONS[symbol](column(name), column(other))]]
+        case form.Among(form.Name(name), values):
+            groups = [[column(name).is_in(values)]]
+        case form.Not(form.Among(form.Name(name), values)):
+            groups = [[column(name).is_not_in(values)]]
+        case form.IsNull(form.Name(name)):
+            groups = [[column(name).is_null()]]
+        case form.Not(form.IsNull(form.Name(name))):
+            groups = [[column(name).is_not_null()]]
+        case _:
+            raise ValueError
+    if sum(map(len, groups)) > _GX_MAX_TESTS:
+        raise ValueError
+    return groups

@@ -1,0 +1,166 @@
+"""Every use of GX's non-public API. tests/engine/test_gx_seam.py fails by name when GX changes one."""
+
+import inspect
+import warnings
+from abc import ABCMeta
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from typing import Any
+
+from great_expectations.compatibility.pydantic import ValidationError
+from great_expectations.constants import MAX_RESULT_RECORDS
+from great_expectations.execution_engine import PandasExecutionEngine
+from great_expectations.expectations import registry
+from great_expectations.expectations.expectation import (
+    ColumnAggregateExpectation,
+    ColumnMapExpectation,
+    ColumnPairMapExpectation,
+    Expectation,
+    MulticolumnMapExpectation,
+)
+from great_expectations.expectations.expectation_configuration import parse_result_format
+from great_expectations.expectations.metrics.util import compute_unexpected_pandas_indices
+from great_expectations.util import convert_to_json_serializable
+from great_expectations.validator.metric_configuration import MetricConfiguration
+from great_expectations.validator.metrics_calculator import MetricsCalculator
+
+__all__ = [
+    "MAX_RESULT_RECORDS",
+    "MetricConfiguration",
+    "ValidationError",
+    "convert_to_json_serializable",
+    "parse_result_format",
+]
+
+# pandas says this of every regex with a group, although GX only asks whether it matches.
+warnings.filterwarnings("ignore", "This pattern is interpreted as a regular expression", UserWarning)
+
+_SHAPES = {
+    ColumnMapExpectation: "column",
+    ColumnPairMapExpectation: "pair",
+    MulticolumnMapExpectation: "multicolumn",
+    ColumnAggregateExpectation: "aggregate",
+}
+_TRUSTED_MODULES = ("great_expectations.", "prefect_dq.")
+
+
+def registered_types() -> Mapping[str, Any]:
+    return registry._registered_expectations
+
+
+def arguments_of(implementation: Any) -> Mapping[str, Any]:
+    """An expectation class's pydantic fields by name."""
+    fields: Mapping[str, Any] = implementation.__fields__
+    return fields
+
+
+@cache
+def shape_of(implementation: Any) -> str:
+    """One of "column", "pair" and "multicolumn" (which judge each row), "aggregate" and "table"."""
+    return next((shape for base, shape in _SHAPES.items() if issubclass(implementation, base)), "table")
+
+
+@cache
+def core_type_of(implementation: Any) -> str | None:
+    """The GX core type that the class is or extends."""
+    for ancestor in implementation.__mro__:
+        if ancestor.__module__.startswith("great_expectations.expectations.core"):
+            return str(ancestor.expectation_type)
+    return None
+
+
+@cache
+def has_own_logic(implementation: Any) -> bool:
+    """Whether a user's class plans or judges by itself, and so may read the data through GX's engine."""
+    methods = (implementation._validate, implementation.get_validation_dependencies)
+    return not all(method.__module__.startswith(_TRUSTED_MODULES) for method in methods)
+
+
+@cache
+def _with_kept_configuration(implementation: Any) -> Any:
+    # GX rebuilds `configuration` on each of its many reads. ABCMeta.__new__ makes a subclass that GX does not register.
+    namespace = {"__slots__": ("_kept",), "configuration": property(lambda self: self._kept)}
+    return ABCMeta.__new__(type(implementation), implementation.__name__, (implementation,), namespace)
+
+
+class Judge:
+    """A GX expectation that says which metrics it needs, and gives its verdict from them."""
+
+    def __init__(self, expectation: Any, result_format: Mapping[str, Any]) -> None:
+        self._original = expectation
+        self.result_format = dict(result_format)
+        self.arguments: Mapping[str, Any] = expectation.__dict__
+        self.map_metric: str | None = getattr(expectation, "map_metric", None)
+        self._expectation = kept = expectation.copy()
+        configuration = expectation.configuration
+        configuration.to_domain_obj = lambda: kept
+        object.__setattr__(kept, "__class__", _with_kept_configuration(type(expectation)))
+        object.__setattr__(kept, "_kept", configuration)
+
+    def replace(self, **arguments: Any) -> "Judge":
+        """The same expectation with other arguments, which GX does not get to convert."""
+        return Judge(self._original.copy(update=arguments), self.result_format)
+
+    def needs(self, engine: Any = None) -> dict[str, Any]:
+        """`MetricConfiguration`s by the name under which `verdict` expects their values."""
+        dependencies = self._expectation.get_validation_dependencies(engine, self._runtime())
+        return dict(dependencies.metric_configurations)
+
+    def verdict(self, metrics: dict[str, Any], engine: Any = None) -> tuple[bool, Mapping[str, Any]]:
+        answer = self._expectation._validate(
+            metrics=metrics, runtime_configuration=self._runtime(), execution_engine=engine
+        )
+        success, result = (
+            (answer["success"], answer.get("result")) if isinstance(answer, dict) else (answer.success, answer.result)
+        )
+        result = result or {}
+        if self.result_format["result_format"] == "BOOLEAN_ONLY":
+            asked = self.result_format.get("return_unexpected_index_query")
+            kept = ("unexpected_index_query", "unexpected_index_column_names") if asked else ()
+            result = {key: result[key] for key in kept if key in result}
+        return bool(success), result
+
+    def verdict_on(self, engine: Any) -> tuple[bool, Mapping[str, Any]]:
+        """The verdict with every metric computed by one of GX's own engines."""
+        return self.verdict(self.compute(self.needs(engine), engine), engine)
+
+    def compute(self, metrics: Mapping[str, Any], engine: Any) -> dict[str, Any]:
+        values, _ = MetricsCalculator(engine, show_progress_bars=False).compute_metrics(
+            list(metrics.values()), runtime_configuration={**self._runtime(), "catch_exceptions": False}
+        )
+        return {name: values[metric.id] for name, metric in metrics.items()}
+
+    def unexpected_on(self, engine: Any) -> Any:
+        """GX's own row condition: a boolean Series on pandas, an expression in SQL."""
+        count = self.needs(engine)[f"{self.map_metric}.unexpected_count"]
+        condition = MetricConfiguration(
+            f"{self.map_metric}.condition", count.metric_domain_kwargs, count.metric_value_kwargs
+        )
+        return self.compute({"condition": condition}, engine)["condition"][0]
+
+    def _runtime(self) -> dict[str, Any]:
+        return {"result_format": dict(self.result_format)}
+
+
+def is_expectation_class(candidate: Any) -> bool:
+    return isinstance(candidate, type) and issubclass(candidate, Expectation)
+
+
+def pandas_engine(frame: Any) -> Any:
+    """A private engine for one frame. GX's shared ones mix up the frames of concurrent threads."""
+    engine = PandasExecutionEngine()
+    engine.load_batch_data("batch", frame)
+    return engine
+
+
+@cache
+def pandas_metric(name: str) -> Callable[..., Any]:
+    """GX's own function from a pandas Series and the metric's arguments to the metric."""
+    provider, function = registry._registered_metrics[name]["providers"][PandasExecutionEngine.__name__]
+    return partial(inspect.unwrap(function), provider)
+
+
+def unexpected_indices(rows: Any, columns: list[str], result_format: Mapping[str, Any]) -> list[Any]:
+    """How GX identifies these unexpected rows of a pandas frame."""
+    metrics = {"table.columns": list(rows.columns)}
+    return list(compute_unexpected_pandas_indices(rows, columns, dict(result_format), None, metrics))  # type: ignore[arg-type]

@@ -1,0 +1,83 @@
+"""What every backend returns, and the choices that they all make alike."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from attrs import field, frozen
+
+from prefect_dq import limits
+from prefect_dq.data.batch import Partitioning
+from prefect_dq.engine.plain import plain
+from prefect_dq.engine.problems import CannotEvaluate
+from prefect_dq.errors import ProjectError, did_you_mean
+from prefect_dq.report import Result
+
+
+@frozen
+class Outcome:
+    """The results of all checks, in their order, on one partition or on the whole batch."""
+
+    identifiers: Mapping[str, Any]
+    rows: int
+    results: tuple[Result, ...]
+    schema: Mapping[str, str] = field(factory=dict)
+
+
+class ColumnNames:
+    """Finds a suite's column in the data. As in GX, letter case is ignored where no name matches exactly."""
+
+    def __init__(self, names: Iterable[Any]) -> None:
+        self.all = list(names)
+        self._alike: dict[str, list[Any]] = {}
+        for name in self.all:
+            self._alike.setdefault(str(name).casefold(), []).append(name)
+
+    def find(self, wanted: str) -> Any:
+        alike = self._alike.get(wanted.casefold(), [])
+        found = [name for name in alike if str(name) == wanted] or alike
+        if len(found) > 1:
+            raise CannotEvaluate(f"The data has {len(found)} columns named {wanted!r}. Rename or drop all but one.")
+        if not found:
+            raise CannotEvaluate(f"The data has no column {wanted!r}.{did_you_mean(wanted, self.all)}")
+        return found[0]
+
+
+def choose_partitions(found: Sequence[tuple[Any, ...]], partitioning: Partitioning) -> list[tuple[Any, ...]]:
+    """The keys to check, in order, out of those in the data. None is left when the choice matches no row."""
+    names = [key.name for key in partitioning.keys]
+    for name in partitioning.chosen:
+        if name not in names:
+            raise ProjectError(f"The data is not partitioned by {name!r}, but by {', '.join(names)}.")
+    chosen = [
+        key
+        for key in found
+        if all(_same(key[names.index(name)], value) for name, value in partitioning.chosen.items())
+    ]
+    # Sorting by type first keeps a column of mixed objects sortable.
+    chosen.sort(key=lambda key: [(value is None, isinstance(value, str), 0 if value is None else value) for value in key])
+    if partitioning.descending:
+        chosen.reverse()
+    if partitioning.window is not None:
+        # "The latest partition" is never the rows that have no date.
+        chosen = ([key for key in chosen if None not in key] or chosen)[partitioning.window]
+    if len(chosen) > limits.PARTITIONS:
+        raise too_many_partitions(names)
+    return chosen
+
+
+def too_many_partitions(names: Iterable[str]) -> ProjectError:
+    return ProjectError(
+        f"Partitioning by {', '.join(names)} gives more than {limits.PARTITIONS:,} partitions. "
+        "Partition by a coarser column, or by year, month or day."
+    )
+
+
+def identifiers_of(key: tuple[Any, ...], partitioning: Partitioning) -> dict[str, Any]:
+    return {part.name: plain(value) for part, value in zip(partitioning.keys, key, strict=True)}
+
+
+def _same(value: Any, chosen: Any) -> bool:
+    # Configuration files and the command line spell 2 as "2", and March as "03".
+    if isinstance(chosen, str) and not isinstance(value, str):
+        return chosen == str(plain(value)) or (chosen.isdecimal() and int(chosen) == value)
+    return bool(value == chosen)

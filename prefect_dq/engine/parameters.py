@@ -1,0 +1,97 @@
+"""Fills in `$PARAMETER` arguments. GX's own evaluator keeps global state and takes None for "no bound"."""
+
+import ast
+import math
+import operator
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from prefect_dq import limits
+from prefect_dq.engine.problems import CannotEvaluate
+from prefect_dq.errors import did_you_mean
+
+_MARK = "$PARAMETER"
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: math.pow,  # overflows at once, where integer powers could run for ever
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "abs": abs,
+    "cos": math.cos,
+    "datetime": datetime,
+    "exp": math.exp,
+    "now": datetime.now,
+    "round": lambda number, digits=None: round(number) if digits is None else round(float(number), int(digits)),
+    "sgn": lambda number: (number > 0) - (number < 0),
+    "sin": math.sin,
+    "tan": math.tan,
+    "timedelta": timedelta,
+    "trunc": int,
+}
+_CONSTANTS = {"pi": math.pi, "e": math.e}
+
+
+def is_parameter(argument: Any) -> bool:
+    return isinstance(argument, dict) and _MARK in argument
+
+
+def substitute(kwargs: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _evaluate(value, parameters) if is_parameter(value) else value for name, value in kwargs.items()}
+
+
+def _evaluate(argument: Mapping[str, Any], parameters: Mapping[str, Any]) -> Any:
+    text = str(argument[_MARK]).strip()
+    if (stored := f"{_MARK}.{text}") in argument:
+        parameters = {text: argument[stored], **parameters}
+    if text in parameters or text.startswith("urn:"):
+        return _lookup(text, parameters)
+    if len(text) > limits.PARAMETER_EXPRESSION_CHARACTERS:
+        raise CannotEvaluate(
+            f"A parameter expression is longer than {limits.PARAMETER_EXPRESSION_CHARACTERS:,} characters."
+        )
+    try:
+        value = _compute(ast.parse(text.replace("^", "**"), mode="eval").body, parameters)
+    except (SyntaxError, ArithmeticError, TypeError, ValueError, RecursionError, MemoryError):
+        value = math.nan
+    if value != value:
+        raise CannotEvaluate(
+            f"The parameter expression {text!r} cannot be computed. "
+            f"It may use parameters, numbers, + - * / ^ and {', '.join(_FUNCTIONS)}."
+        )
+    return value
+
+
+def _lookup(name: str, parameters: Mapping[str, Any]) -> Any:
+    if name not in parameters:
+        raise CannotEvaluate(
+            f"The parameter {name!r} has no value. Pass parameters={{{name!r}: ...}}.{did_you_mean(name, parameters)}"
+        )
+    value = parameters[name]
+    if type(value).__name__ in ("NoneType", "NAType", "NaTType") or (isinstance(value, float) and math.isnan(value)):
+        raise CannotEvaluate(f"The parameter {name!r} is {value}, which would switch the check off. Give it a value.")
+    return value
+
+
+def _compute(node: ast.expr, parameters: Mapping[str, Any]) -> Any:
+    match node:
+        case ast.Constant(int(number) | float(number)):
+            return number
+        case ast.Name(name) if name not in parameters and name.lower() in _CONSTANTS:
+            return _CONSTANTS[name.lower()]
+        case ast.Name(name):
+            value = _lookup(name, parameters)
+            return float(value) if isinstance(value, str | list | tuple) else value  # type: ignore[arg-type]
+        case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+            return _OPERATORS[type(op)](_compute(operand, parameters))
+        case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+            return _OPERATORS[type(op)](_compute(left, parameters), _compute(right, parameters))
+        case ast.Call(ast.Name(name), arguments, keywords) if name in _FUNCTIONS:
+            named = {str(keyword.arg): _compute(keyword.value, parameters) for keyword in keywords}
+            return _FUNCTIONS[name](*(_compute(argument, parameters) for argument in arguments), **named)
+    raise ValueError

@@ -1,0 +1,142 @@
+"""Turns a suite into checks: each expectation ready to judge, or with the reason why it cannot be."""
+
+import pickle
+import re
+import threading
+from collections.abc import Mapping
+from datetime import date
+from typing import Any
+
+import polars as pl
+from attrs import evolve
+from cachetools import LRUCache
+
+from prefect_dq.engine import gx
+from prefect_dq.engine.check import Check
+from prefect_dq.engine.conditions import parse_condition
+from prefect_dq.engine.parameters import is_parameter, substitute
+from prefect_dq.engine.plain import plain
+from prefect_dq.engine.problems import CannotEvaluate
+from prefect_dq.errors import ProjectError, did_you_mean
+from prefect_dq.report import SEVERITIES
+from prefect_dq.suite import ExpectationSpec, Suite
+
+_RESULT_FORMATS = ("BOOLEAN_ONLY", "BASIC", "SUMMARY", "COMPLETE")
+_CONDITION_ARGUMENTS = ("row_condition", "condition_parser")
+
+_planned: LRUCache[tuple[Any, bytes], Check] = LRUCache(10_000)
+_planned_lock = threading.Lock()
+
+
+def plan(suite: Suite, parameters: Mapping[str, Any] | None = None, result_format: Any = None) -> list[Check]:
+    """One check for each expectation, in the suite's order. Equal expectations are planned once a process."""
+    values = {**suite.parameters, **(parameters or {})}
+    chosen_format = None if result_format is None else _result_format(result_format)
+    return [_planned_check(spec, values, chosen_format) for spec in suite.expectations]
+
+
+def problem_with(spec: ExpectationSpec) -> str | None:
+    """What would make the expectation an error on any data."""
+    try:
+        _check(spec, _implementation(spec), None)
+        for regex in (spec.kwargs.get("regex"), *(spec.kwargs.get("regex_list") or ())):
+            if isinstance(regex, str):
+                _require_regex(regex)
+    except CannotEvaluate as problem:
+        return str(problem)
+    return None
+
+
+def _planned_check(spec: ExpectationSpec, parameters: Mapping[str, Any], result_format: Any) -> Check:
+    try:
+        if any(map(is_parameter, spec.kwargs.values())):
+            spec = evolve(spec, kwargs=substitute(spec.kwargs, parameters))
+        implementation = _implementation(spec)
+        content = (spec.type, spec.kwargs, spec.severity, spec.notes, spec.description, spec.meta, result_format)
+        try:
+            frozen_content = pickle.dumps(content)
+        except (pickle.PicklingError, TypeError, AttributeError):
+            return _check(spec, implementation, result_format)
+        with _planned_lock:
+            check = _planned.get((implementation, frozen_content))
+        if check is None:
+            # A private copy, so that a caller who edits a list in place does not edit the kept plan.
+            own = ExpectationSpec(*pickle.loads(frozen_content)[:-1], implementation=spec.implementation)
+            check = _check(own, implementation, result_format)
+            with _planned_lock:
+                _planned[implementation, frozen_content] = check
+        return check
+    except CannotEvaluate as problem:
+        return Check.broken(spec, str(problem))
+
+
+def _implementation(spec: ExpectationSpec) -> Any:
+    known = gx.registered_types()
+    if implementation := spec.implementation or known.get(spec.type):
+        return implementation
+    remedy = did_you_mean(spec.type, known)
+    raise CannotEvaluate(
+        f"There is no expectation type {spec.type!r}.{remedy} "
+        "If it is a custom one, import its class first, or pass allow_plugins=True to load the project's plugins."
+    )
+
+
+def _check(spec: ExpectationSpec, implementation: Any, result_format: Any) -> Check:
+    if spec.severity not in SEVERITIES:
+        raise CannotEvaluate(f"The severity {spec.severity!r} is not one of {', '.join(SEVERITIES)}.")
+    fields = gx.arguments_of(implementation)
+    for name in spec.kwargs:
+        if name not in fields and name not in _CONDITION_ARGUMENTS:
+            raise CannotEvaluate(f"{spec.type} takes no argument {name!r}.{did_you_mean(name, fields)}")
+
+    # GX never sees the condition: each backend narrows the rows itself, from the parsed form.
+    written = [spec.kwargs.get(name, getattr(fields.get(name), "default", None)) for name in _CONDITION_ARGUMENTS]
+    condition = None if is_parameter(written[0]) else parse_condition(*written)
+    arguments = {name: value for name, value in spec.kwargs.items() if name not in (*_CONDITION_ARGUMENTS, "batch_id")}
+    arguments |= {name: None for name in _CONDITION_ARGUMENTS if name in fields}
+    try:
+        own_format = _result_format(arguments.get("result_format") or "SUMMARY")
+        judge = gx.Judge(implementation(**arguments), result_format or own_format)
+    except gx.ValidationError as invalid:
+        raise CannotEvaluate(_invalid_arguments(spec, invalid)) from None
+    except Exception as error:
+        raise CannotEvaluate(f"The arguments of {spec.type} are not valid: {error}") from None
+
+    # GX makes floats of bounds, which moves integers past 2**53.
+    bounds = {name: arguments[name] for name in ("min_value", "max_value") if name in arguments}
+    if exact := {name: bound for name, bound in bounds.items() if isinstance(bound, int) and abs(bound) > 2**53}:
+        judge = judge.replace(**exact)
+    _require_possible_bounds(judge.arguments.get("min_value"), judge.arguments.get("max_value"))
+    return Check.ready(spec, implementation, judge, condition)
+
+
+def _invalid_arguments(spec: ExpectationSpec, invalid: Any) -> str:
+    first_complaints = {error["loc"][0]: error["msg"] for error in reversed(invalid.errors())}
+    complaints = [text if name == "__root__" else f"{name}: {text}" for name, text in first_complaints.items()]
+    return f"The arguments of {spec.type} are not valid: {'; '.join(reversed(complaints))}."
+
+
+def _require_possible_bounds(low: Any, high: Any) -> None:
+    if low != low or high != high:
+        raise CannotEvaluate("A bound is NaN, which no value can be compared with. Give a number or leave it out.")
+    numbers = isinstance(low, int | float) and isinstance(high, int | float)
+    dates = type(low) is date and type(high) is date
+    if (numbers or dates) and low > high:
+        raise CannotEvaluate("min_value is greater than max_value, so no value can be between them. Swap them.")
+
+
+def _require_regex(regex: str) -> None:
+    try:
+        re.compile(regex)
+    except re.error as error:
+        if pl.select(pl.lit("").str.contains(regex, strict=False)).item() is None:
+            raise CannotEvaluate(f"The regex {regex!r} is not valid: {error}.") from None
+
+
+def _result_format(chosen: Any) -> dict[str, Any]:
+    options = dict(chosen) if isinstance(chosen, Mapping) else {"result_format": chosen}
+    name = str(plain(options.get("result_format", "SUMMARY"))).upper()
+    if name not in _RESULT_FORMATS:
+        raise ProjectError(f"result_format is {name!r}. Use one of {', '.join(_RESULT_FORMATS)}.")
+    parsed: dict[str, Any] = gx.parse_result_format({**options, "result_format": name})
+    return parsed
