@@ -1,1 +1,22 @@
-"""Reads a GX project of any version without changing it."""
+"""Reads GX projects of any version without changing them. Nothing outside this package knows GX's versions."""
+
+from prefect_dq.project.assets.batches import runtime_batch
+from prefect_dq.project.loading import load_checkpoint, load_suite, open_project, read_validations
+from prefect_dq.project.model import Checkpoint, DocsSite, ValidationSpec
+from prefect_dq.project.paths import find_project_root
+from prefect_dq.project.project import Project
+from prefect_dq.project.requests import is_batch_request
+
+__all__ = [
+    "Checkpoint",
+    "DocsSite",
+    "Project",
+    "ValidationSpec",
+    "find_project_root",
+    "is_batch_request",
+    "load_checkpoint",
+    "load_suite",
+    "open_project",
+    "read_validations",
+    "runtime_batch",
+]

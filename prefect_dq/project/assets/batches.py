@@ -1,0 +1,69 @@
+"""Sends each kind of asset to the code that opens it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from prefect_dq.data.batch import Batch
+from prefect_dq.errors import ProjectError
+from prefect_dq.project.assets.choice import partitioning_of
+from prefect_dq.project.assets.files import FORMATS, file_batches
+from prefect_dq.project.assets.tables import SQL_TYPES, table_batch
+from prefect_dq.project.assets.through_gx import loaded_batches, refuse_pickle
+from prefect_dq.project.entries import checked, entry, required, unknown
+from prefect_dq.project.model import Request
+from prefect_dq.project.requests import read_request
+from prefect_dq.project.upgrade.datasources import Asset, runtime_asset, splitter_of
+
+_OUR_FILES = ("pandas", "pandas_filesystem", "pandas_s3")
+_PLACES = ("", "_filesystem", "_dbfs", "_s3", "_gcs", "_abs")
+_TYPES = {*SQL_TYPES, "fabric_powerbi", *(engine + place for engine in ("pandas", "spark") for place in _PLACES)}
+
+
+def with_parameters(request: Any, batch_parameters: Mapping[str, Any] | None) -> Request:
+    read = read_request(request)
+    return evolve(read, options={**read.options, **checked(batch_parameters or {}, dict, "`batch_parameters`")})
+
+
+def runtime_batch(request: Any, credentials: Any = None) -> Batch | None:
+    """The batch of a request that carries its own frame or path, which needs no project. Otherwise `None`."""
+    read = read_request(request)
+    if read.runtime.get("batch_data") is None and read.runtime.get("path") is not None:
+        return batches_of(runtime_asset({"type": "pandas"}, read), read, None, credentials)[0]
+    return frame_batch(read)
+
+
+def frame_batch(request: Request) -> Batch | None:
+    options = dict(request.options)
+    if (frame := request.runtime.get("batch_data")) is None and (frame := options.pop("dataframe", None)) is None:
+        return None
+    partitioning = partitioning_of(splitter_of(request.passthrough), evolve(request, options=options))
+    return Batch(frame, request.asset or "data", request.identifiers, partitioning)
+
+
+def check_supported(asset: Asset) -> None:
+    """Raises for an asset that can never be opened. It connects to nothing."""
+    refuse_pickle(entry(asset.settings, "type", str))
+    if (kind := required(asset.datasource, "type")) not in _TYPES:
+        raise unknown("datasource type", kind, _TYPES)
+    if asset.settings.get("type") == "query" and kind not in SQL_TYPES:
+        raise ProjectError(f"A query needs a SQL datasource, and this one is {kind}. Name another.")
+
+
+def batches_of(asset: Asset, request: Request, root: Path | None, credentials: Any) -> list[Batch]:
+    check_supported(asset)
+    kind = asset.settings.get("type")
+    if kind == "dataframe":
+        if batch := frame_batch(request):
+            return [batch]
+        raise ProjectError(
+            f"The asset {asset.name!r} takes its data at run time, and none was given. "
+            'Pass `batch_request=`, or batch_parameters={"dataframe": ...}.'
+        )
+    if asset.datasource["type"] in SQL_TYPES:
+        return [table_batch(asset, request, root)]
+    if asset.datasource["type"] in _OUR_FILES and kind in FORMATS:
+        return file_batches(asset, request, root, credentials)
+    return loaded_batches(asset, request, root)

@@ -1,0 +1,160 @@
+"""Which files or partitions a request chooses. All of them, unless it says otherwise."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+from prefect_dq import limits
+from prefect_dq.data.batch import DatePart, Partitioning, PartitionKey
+from prefect_dq.errors import ProjectError, did_you_mean
+from prefect_dq.project.entries import Document, entries, entry, required
+from prefect_dq.project.model import Request
+from prefect_dq.project.paths import portable
+
+_DATE_PARTS: tuple[DatePart, ...] = ("year", "month", "day")
+_DATE_METHODS = {"year": 1, "year_and_month": 2, "year_and_month_and_day": 3}
+_DATE_FORMATS = {"%Y": 1, "%Y-%m": 2, "%Y-%m-%d": 3}
+
+
+def chosen_values(options: Mapping[str, Any], usable: Collection[str]) -> Document:
+    """The options that are set. One that nothing uses is refused: other data would be checked than was asked for."""
+    chosen = {name: value for name, value in options.items() if value is not None}
+    for name in chosen:
+        if name not in usable:
+            takes = f" It takes: {', '.join(usable)}." if usable else " It takes none; remove it."
+            raise ProjectError(f"This asset has no batch parameter {name!r}.{did_you_mean(name, usable) or takes}")
+    return chosen
+
+
+def partitioning_of(splitter: Mapping[str, Any] | None, request: Request) -> Partitioning | None:
+    keys = _partition_keys(splitter) if splitter else ()
+    options = entry(splitter or {}, "batch_identifiers", dict) | dict(request.options)
+    for column in {key.column for key in keys if key.part}:
+        options |= _date_parts(options.pop(column, None), keys)
+    chosen = chosen_values(options, [key.name for key in keys])
+    if request.accepts and keys:
+        raise ProjectError("`custom_filter_function` cannot choose among rows. Use `batch_filter_parameters`.")
+    if splitter and keys:
+        return Partitioning(keys, chosen, request.window, descending=not splitter.get("sort_ascending", True))
+    if request.window and not [None][request.window]:
+        raise ProjectError("This asset has one batch, and `index` chooses another. Use -1, or remove it.")
+    return None
+
+
+def _partition_keys(splitter: Mapping[str, Any]) -> tuple[PartitionKey, ...]:
+    # GX leaves the method out of the file where it is the default for the other keys.
+    usual = "multi_column_values" if "column_names" in splitter else "column_value"
+    implied = {"divisor": "divided_integer", "mod": "mod_integer", "datetime_parts": "date_parts"}
+    implied |= {"date_format_string": "converted_datetime"}
+    usual = next((method for key, method in implied.items() if key in splitter), usual)
+    method = re.sub("^_?(split|partition)_on_", "", entry(splitter, "method_name", str, usual))
+    if method == "whole_table":
+        return ()
+    if method == "multi_column_values":
+        return tuple(map(PartitionKey, entries(splitter, "column_names", str)))
+    column = required(splitter, "column_name")
+    if method == "column_value":
+        return (PartitionKey(column),)
+    if method == "date_parts":
+        given = {part.lower() for key in ("datetime_parts", "date_parts") for part in entries(splitter, key, str)}
+        parts = [part for part in _DATE_PARTS if part in given] if given <= set(_DATE_PARTS) else []
+    elif method == "converted_datetime":
+        parts = list(_DATE_PARTS[: _DATE_FORMATS.get(entry(splitter, "date_format_string", str, "%Y-%m-%d"), 0)])
+    else:
+        parts = list(_DATE_PARTS[: _DATE_METHODS.get(method, 0)])
+    if not parts:
+        raise ProjectError(
+            f"This way of splitting ({method}) is not supported. Split by column values or by year, month and day; "
+            "a query asset can compute such a column."
+        )
+    return tuple(PartitionKey(column, part) for part in parts)
+
+
+def _date_parts(value: Any, keys: Iterable[PartitionKey]) -> Document:
+    """0.x chooses a date under its column's name, as {"year": ..., "month": ...} or as a date."""
+    if isinstance(value, Mapping | None):
+        return dict(value or {})
+    parts = dict(zip(_DATE_PARTS, map(int, re.findall(r"\d{1,4}", str(value))), strict=False))
+    if not (re.match(r"\d{4}\b", str(value)) and all(key.part in parts for key in keys)):
+        raise ProjectError("A date that chooses a partition is written YYYY-MM-DD. Correct it.")
+    return {key.part: parts[key.part] for key in keys if key.part}
+
+
+def choose_files(names: Iterable[str], partitioner: Mapping[str, Any], request: Request) -> dict[str, Document]:
+    """The chosen names in order, each with the identifiers that the partitioner's regex finds in it."""
+    regex = compiled(partitioner)
+    groups = group_names(partitioner)
+    fixed = entry(partitioner, "fixed", dict)
+    chosen = chosen_values(request.options, [*groups.values(), "path"])
+    files = {}
+    for name in sorted(names):
+        # A pattern that was written on Windows separates folders by backslashes.
+        if match := regex.match(name) or (r"\\" in regex.pattern and regex.match(name.replace("/", "\\"))):
+            found = {group: match[index] for index, group in groups.items()}
+            is_the_asset = all(
+                portable(found.pop(key, None) or "DEFAULT_ASSET_NAME") == portable(value)
+                for key, value in fixed.items()
+            )
+            is_chosen = all(
+                _same(({"path": name} | found)[key], value) for key, value in chosen.items() if key not in fixed
+            )
+            if is_the_asset and is_chosen and (not request.accepts or request.accepts(batch_identifiers=found)):
+                files[name] = found
+    order = list(files)
+    for sorter in reversed(_sorters(partitioner)):
+        rank = _ranking(sorter)
+        ranks = {name: rank(({"path": name} | files[name]).get(sorter["name"])) for name in order}
+        order.sort(key=ranks.__getitem__, reverse=sorter.get("orderby") == "desc")
+    if len(order := order[request.window or slice(None)]) > limits.PARTITIONS:
+        raise ProjectError(f"{len(order):,} files match, over the limit of {limits.PARTITIONS:,}. Choose fewer.")
+    return {name: files[name] for name in order}
+
+
+def compiled(partitioner: Mapping[str, Any]) -> re.Pattern[str]:
+    try:
+        return re.compile(entry(partitioner, "regex", str, ".*"))
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ProjectError(f"The pattern for file names is not a valid regex ({error}). Correct it.") from None
+
+
+def group_names(partitioner: Mapping[str, Any]) -> dict[int, str]:
+    """The name of each group that has one, by its number."""
+    regex = compiled(partitioner)
+    listed = dict(zip(range(1, regex.groups + 1), entries(partitioner, "group_names", str), strict=False))
+    return {index: name for name, index in regex.groupindex.items()} or listed
+
+
+def _same(found: str | None, wanted: Any) -> bool:
+    """Month 1 is the month "01" of a file's name. Two texts must be equal, as codes may differ by a leading zero."""
+    if type(wanted) is int and found and found.isdecimal():
+        return int(found) == wanted
+    return found is not None and portable(found) == portable(str(wanted))
+
+
+def _sorters(partitioner: Mapping[str, Any]) -> list[Document]:
+    order = "asc" if partitioner.get("sort_ascending", True) else "desc"
+    dates = entries(partitioner, "param_names", str)
+    by_date = [{"name": name, "class_name": "NumericSorter", "orderby": order} for name in dates]
+    return [sorter | {"name": required(sorter, "name")} for sorter in entries(partitioner, "sorters")] or by_date
+
+
+def _ranking(sorter: Mapping[str, Any]) -> Callable[[str | None], tuple[Any, ...]]:
+    """A sort key for the text of a group. One that did not match comes first."""
+    kind = entry(sorter, "class_name", str, "LexicographicSorter")
+    keys: dict[str, Callable[[str], Any]] = {
+        "LexicographicSorter": str,
+        "NumericSorter": float,
+        "DateTimeSorter": lambda text: datetime.strptime(text, entry(sorter, "datetime_format", str, "%Y%m%d")),
+        "CustomListSorter": entries(sorter, "reference_list", str).index,
+    }
+    if kind not in keys:
+        raise ProjectError(f"The sorter {kind} is not supported. Use one of: {', '.join(keys)}.")
+
+    def rank(text: str | None) -> tuple[Any, ...]:
+        try:
+            return () if text is None else (keys[kind](text),)
+        except (ValueError, re.error):
+            raise ProjectError(f"{kind} cannot place {text!r}. Correct the sorter or the pattern.") from None
+
+    return rank

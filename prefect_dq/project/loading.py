@@ -1,0 +1,90 @@
+"""The ways in: whatever a user passes as a project, a suite, a checkpoint or validations."""
+
+import os
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from prefect_dq.data.storage import NotFound, locate
+from prefect_dq.errors import ProjectError
+from prefect_dq.project import live
+from prefect_dq.project.checkpoints import build_validations
+from prefect_dq.project.documents import read_document
+from prefect_dq.project.entries import checked, naming
+from prefect_dq.project.model import Checkpoint, ValidationSpec
+from prefect_dq.project.paths import CONFIG_FILE, find_project_root, project_root
+from prefect_dq.project.project import Project
+from prefect_dq.project.suites import build_suite
+from prefect_dq.suite import Suite
+
+
+def open_project(
+    root: str | os.PathLike[str] | None = None,
+    *,
+    context: Any = None,
+    credentials: Any = None,
+    allow_plugins: bool = False,
+) -> Project:
+    """The project in a folder or a live GX context; with neither, the one at or above the working directory."""
+    if context is not None:
+        if root is not None:
+            raise ProjectError("Both a context and a project folder were given. Pass one.")
+        if not live.is_gx(context, "AbstractDataContext"):
+            raise ProjectError(
+                f"`context` must be a GX context, not {type(context).__name__}. For a folder, pass `context_root_dir`."
+            )
+        folder = Path(context.root_directory) if context.root_directory else None
+        return Project(folder, context, credentials, allow_plugins)
+    if not (folder := find_project_root() if root is None else project_root(root)):
+        raise ProjectError(
+            f"No GX project at or above {Path.cwd()}: no gx/ or great_expectations/ folder holds a {CONFIG_FILE}. "
+            "Name its folder, or make one with `prefect-dq init`."
+        )
+    return Project(folder, None, credentials, allow_plugins)
+
+
+def load_suite(suite: Any, project: Project | None = None, credentials: Any = None) -> Suite:
+    """A suite from a live object, expectations, a dict, a file or URL, or a name in the project."""
+    if isinstance(suite, Suite):
+        return suite if suite.expectations else build_suite([], name=suite.name)
+    if not isinstance(suite, str | os.PathLike):
+        return build_suite(suite)
+    path = PurePosixPath(text := os.fspath(suite))
+    if isinstance(suite, str) and "://" not in text and path.suffix.lower() not in (".json", ".yml", ".yaml"):
+        with naming(f"Suite {text!r}"):
+            project = project or open_project(credentials=credentials)
+        return project.suite(text)
+    file = locate(text, credentials or (project and project.credentials))
+    try:
+        with naming(file):
+            return build_suite(read_document(file), default_name=path.stem)
+    except NotFound:
+        if project and text in project.suite_names():  # named after a data file, such as "orders.json"
+            return project.suite(text)
+        raise ProjectError(f"There is no suite file at {file}. Check the path, or give a suite's name.") from None
+
+
+def load_checkpoint(checkpoint: Any, project: Project | None = None) -> tuple[Checkpoint, Project]:
+    """A live checkpoint or validation definition, a dict or a name, with the project that resolves its data."""
+    if isinstance(checkpoint, str):
+        project = project or open_project()
+        return project.checkpoint(checkpoint), project
+    if live.is_gx(checkpoint, "ValidationDefinition"):
+        document = {"name": checkpoint.name, "validation_definitions": [checkpoint]}
+    elif live.is_gx(checkpoint, "Checkpoint"):
+        document = live.dump_checkpoint(checkpoint)
+    elif isinstance(checkpoint, Mapping):
+        document = dict(checkpoint)
+        project = project or Project(find_project_root())
+    else:
+        raise ProjectError(f"`checkpoint` must be a GX checkpoint or a mapping, not {type(checkpoint).__name__}.")
+    if project is None:
+        context = next(filter(None, map(live.context_of, document["validation_definitions"])), None)
+        project = open_project(context=context) if context else Project(None)
+    return project.build_checkpoint(document), project
+
+
+def read_validations(entries: Any, checkpoint: Checkpoint, project: Project | None) -> tuple[ValidationSpec, ...]:
+    """A task's `validations=`, laid over the checkpoint's defaults."""
+    return build_validations(checked(entries, list, "`validations`"), checkpoint, partial(load_suite, project=project))

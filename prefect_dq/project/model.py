@@ -1,0 +1,58 @@
+"""What a project holds, whichever version of GX wrote it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from attrs import field, frozen
+
+from prefect_dq.data.storage import Location
+from prefect_dq.suite import Suite
+
+
+@frozen
+class DocsSite:
+    location: Location
+    base_url: str | None = None
+
+
+@frozen(eq=False)
+class Request:
+    """Which data to check: a batch request of any GX version, or a reference to a batch definition."""
+
+    datasource: str | None = None
+    asset: str | None = None
+    connector: str | None = None  # of a block-style datasource
+    batch_definition: str | None = None
+    partitioner: Mapping[str, Any] | None = None  # in place of a batch definition
+    options: Mapping[str, Any] = field(factory=dict, repr=False)  # identifiers that choose batches, or a dataframe
+    accepts: Callable[..., bool] | None = None  # 0.x's custom_filter_function
+    window: slice | None = None
+    passthrough: Mapping[str, Any] = field(factory=dict, repr=False)
+    runtime: Mapping[str, Any] = field(factory=dict, repr=False)  # a frame, a path or a query
+    identifiers: Mapping[str, Any] = field(factory=dict)  # the labels of runtime data
+    live_datasource: Any = field(default=None, repr=False)
+
+
+@frozen(eq=False)
+class ValidationSpec:
+    """A suite and its data. `parameters` and `result_format` include the checkpoint's."""
+
+    suite: str | Suite | None = None
+    request: Any = None
+    asset: str | None = None
+    parameters: Mapping[str, Any] = field(factory=dict, repr=False)
+    result_format: Any = None
+
+
+@frozen(eq=False)
+class Checkpoint:
+    name: str
+    validations: tuple[ValidationSpec, ...] = ()
+    default_suite: str | None = None
+    default_request: Mapping[str, Any] = field(factory=dict, repr=False)
+    parameters: Mapping[str, Any] = field(factory=dict, repr=False)
+    result_format: Any = None
+    run_name_template: str | None = None
+    stores_results: bool = True
+    docs_sites: tuple[str, ...] | None = None  # None: no docs action. Empty: every site.
+    actions: tuple[Any, ...] = field(default=(), repr=False)

@@ -1,0 +1,207 @@
+"""A GX project of any version, read without being changed."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from prefect_dq.data.batch import Batch
+from prefect_dq.data.storage import Location, locate
+from prefect_dq.errors import ProjectError
+from prefect_dq.project import live
+from prefect_dq.project.assets.batches import batches_of, frame_batch, with_parameters
+from prefect_dq.project.assets.choice import chosen_values
+from prefect_dq.project.checkpoints import build_checkpoint
+from prefect_dq.project.documents import read_document
+from prefect_dq.project.entries import Document, checked, entry, named, naming, required, unknown
+from prefect_dq.project.model import Checkpoint, DocsSite, Request
+from prefect_dq.project.paths import CONFIG_FILE, portable
+from prefect_dq.project.plugins import import_named, import_plugins
+from prefect_dq.project.stores import FileStore, LiveStore, backend_location
+from prefect_dq.project.suites import build_suite
+from prefect_dq.project.upgrade.checkpoints import is_old_checkpoint, upgrade_checkpoint
+from prefect_dq.project.upgrade.config import upgrade_config
+from prefect_dq.project.upgrade.datasources import Asset, runtime_asset, upgrade_block_asset, upgrade_fluent_asset
+from prefect_dq.project.variables import Variables
+from prefect_dq.suite import Suite
+
+_NOUNS = {
+    "expectations_store": "suite",
+    "checkpoint_store": "checkpoint",
+    "validation_definition_store": "validation definition",
+}
+
+
+class Project:
+    """Each part is read when it is used, so a part that is broken or unsupported does not stop the others."""
+
+    def __init__(
+        self, root: Path | None, context: Any = None, credentials: Any = None, allow_plugins: bool = False
+    ) -> None:
+        self.root = root
+        self.context = context
+        self.credentials = credentials
+        self.allow_plugins = allow_plugins
+        self.config_file = str(root / CONFIG_FILE) if root else "The context"
+        with naming(self.config_file):
+            self.config = upgrade_config(checked(self._read_config(), dict, "The configuration"))
+            self.variables = Variables(lambda: self.defined_variables, context and context.runtime_environment)
+            self.plugin_failures = import_plugins(folder) if allow_plugins and (folder := self.plugins_folder) else {}
+
+    def __repr__(self) -> str:
+        return f"Project({str(self.root or 'in memory')!r})"
+
+    @property
+    def secrets(self) -> frozenset[str]:
+        """The passwords, tokens and webhooks in the parts that have been used so far."""
+        return frozenset(self.variables.secrets)
+
+    def suite_names(self) -> list[str]:
+        return list(self.suite_paths())
+
+    def suite_paths(self) -> dict[str, tuple[str, ...]]:
+        """Each suite's folders and file name, without the extension."""
+        return self.store("expectations_store").paths()
+
+    def suite(self, name: str) -> Suite:
+        document, where = self.store("expectations_store").read(name)
+        with naming(where):
+            return build_suite(document, name=name)
+
+    def checkpoint_names(self) -> list[str]:
+        return list(self.store("checkpoint_store").paths())
+
+    def checkpoint(self, name: str) -> Checkpoint:
+        document, where = self.store("checkpoint_store").read(name)
+        with naming(where):
+            return self.build_checkpoint(checked(document, dict, "A checkpoint") | {"name": name})
+
+    def build_checkpoint(self, document: Mapping[str, Any]) -> Checkpoint:
+        filled = self.variables.fill(self.upgraded_checkpoint(document), strict=is_old_checkpoint(document))
+        checkpoint = build_checkpoint(filled, build_suite)
+        for action in checkpoint.actions if self.allow_plugins else ():
+            if isinstance(action, dict) and (module := entry(action, "module_name", str)):
+                import_named(module, self.plugins_folder)
+        return checkpoint
+
+    def upgraded_checkpoint(self, document: Mapping[str, Any]) -> Document:
+        """In the 1.x shape, with its validation definitions inline and its variables not yet filled in."""
+        upgraded = upgrade_checkpoint(document, lambda name: self.store("checkpoint_store").read(name)[0])
+        if not is_old_checkpoint(document):
+            upgraded["validation_definitions"] = list(
+                map(self._inline, entry(document, "validation_definitions", list))
+            )
+        return upgraded
+
+    @property
+    def results_store(self) -> Location | None:
+        return _lasting(self.store_location("validation_results_store"))
+
+    @property
+    def docs_sites(self) -> dict[str, DocsSite]:
+        sites = {}
+        for name in (declared := self.config["data_docs_sites"]):
+            with naming(self.config_file), naming(f"Data Docs site {name!r}"):
+                backend = self.variables.fill(entry(entry(declared, name, dict), "store_backend", dict))
+                if location := _lasting(backend_location(backend, self.root, self.credentials)):
+                    sites[name] = DocsSite(location, entry(backend, "base_public_path", str))
+        return sites
+
+    def batches(self, request: Any, batch_parameters: Mapping[str, Any] | None = None) -> list[Batch]:
+        """One batch for each chosen file, or one for a table, a query or a frame."""
+        if isinstance(request, Batch):
+            chosen_values(batch_parameters or {}, ())
+            return [request]
+        read = with_parameters(request, batch_parameters)
+        if read.runtime and (batch := frame_batch(read)):
+            return [batch]
+        with naming(self.config_file), naming(f"Datasource {read.datasource!r}"):
+            return batches_of(self.filled(self.asset(read), read), read, self.root, self.credentials)
+
+    def asset(self, request: Request) -> Asset:
+        """What the request names, with its variables not yet filled in."""
+        if request.live_datasource is not None:
+            return upgrade_fluent_asset(live.dump_datasource(request.live_datasource), request)
+        name, blocks = request.datasource or "", self.config["datasources"]
+        if name in blocks and name not in self.config["fluent_datasources"]:
+            return upgrade_block_asset(entry(blocks, name, dict), request)
+        if "path" in request.runtime:
+            return runtime_asset({"type": "pandas"}, request)
+        fluent = self.fluent_datasources()
+        if name not in fluent:
+            raise unknown("datasource", name, [*fluent, *blocks])
+        datasource = named(fluent, name, "datasource")
+        return runtime_asset(datasource, request) if request.runtime else upgrade_fluent_asset(datasource, request)
+
+    def fluent_datasources(self) -> Document:
+        if self.context is None:
+            return dict(self.config["fluent_datasources"])
+        return {name: live.dump_datasource(source) for name, source in self.context.data_sources.all().items()}
+
+    def filled(self, asset: Asset, request: Request) -> Asset:
+        """Queries and patterns have dollar signs of their own, so only the datasource is held to GX's strict rule."""
+        variables = self.variables
+        if (owner := getattr(request.live_datasource, "data_context", None)) not in (None, self.context):
+            variables = Variables(lambda: owner.config_variables, owner.runtime_environment, variables.secrets)
+        settings = asset.settings if request.runtime else variables.fill(asset.settings, strict=False)
+        partitioner = asset.partitioner
+        if partitioner and "${" in str(partitioner.get("regex")):
+            partitioner = variables.fill(partitioner, strict=False)
+        datasource = {key: value for key, value in asset.datasource.items() if key != "assets"}
+        splitter = variables.fill(asset.splitter, strict=False)
+        return evolve(
+            asset, datasource=variables.fill(datasource), settings=settings, partitioner=partitioner, splitter=splitter
+        )
+
+    def store(self, name: str) -> FileStore | LiveStore:
+        if self.context is not None:
+            return LiveStore(_NOUNS[name], getattr(self.context, name))
+        return FileStore(_NOUNS[name], self.store_location(name))
+
+    def store_location(self, name: str) -> Location | None:
+        with naming(self.config_file), naming(name):
+            if isinstance(chosen := self.config["stores"][name], str):
+                raise ProjectError(f"There is no store named {chosen!r} under `stores`. Add it, or name another.")
+            backend = entry(entry(self.config["stores"], name, dict), "store_backend", dict)
+            return backend_location(self.variables.fill(backend), self.root, self.credentials)
+
+    @cached_property
+    def defined_variables(self) -> Document:
+        """The content of config_variables.yml, which a fresh clone does not have."""
+        if not (path := self.config["config_variables_file_path"]):
+            return {}
+        file = locate(Path(self.root or "", portable(str(Variables().fill(path)))))
+        with naming(file):
+            return dict(checked((file.exists() and read_document(file)) or {}, dict, "This file"))
+
+    @property
+    def plugins_folder(self) -> Path | None:
+        if not (path := self.config["plugins_directory"] or (self.root and "plugins")):
+            return None
+        return Path(self.root or "", portable(str(self.variables.fill(path)))).absolute()
+
+    def _read_config(self) -> Any:
+        if self.context is not None:
+            return live.dump_config(self.context)
+        return read_document(locate(self.config_file)) if self.root else {"config_version": 4, "stores": _IN_MEMORY}
+
+    def _inline(self, reference: Any) -> Any:
+        if not isinstance(reference, Mapping) or "data" in reference:
+            return reference
+        definition, where = self.store("validation_definition_store").read(required(reference, "name"))
+        with naming(where):
+            definition = checked(definition, dict, "A validation definition")
+            return {key: required(definition, key, dict) for key in ("data", "suite")}
+
+
+_IN_MEMORY: Document = {name: {} for name in (*_NOUNS, "validation_results_store")}
+
+
+def _lasting(location: Location | None) -> Location | None:
+    """A folder inside a cloned checkout would go when the checkout does."""
+    from prefect_dq.data.git import lasting_home
+
+    home = lasting_home(location.local_path) if location and location.local_path else None
+    return locate(home) if home else location

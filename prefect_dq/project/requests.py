@@ -1,0 +1,97 @@
+"""Batch requests of every GX version, read into one `Request`."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from prefect_dq.errors import ProjectError, did_you_mean
+from prefect_dq.project import live
+from prefect_dq.project.entries import Document, checked, entry
+from prefect_dq.project.model import Request
+
+_BLOCK_KEYS = (
+    *("datasource_name", "data_connector_name", "data_asset_name", "data_connector_query", "limit"),
+    *("runtime_parameters", "batch_identifiers", "batch_spec_passthrough"),
+)
+_KEYS = {*_BLOCK_KEYS, "options", "batch_parameters", "batch_slice", "partitioner"}
+_QUERY_KEYS = {"batch_filter_parameters", "custom_filter_function", "index", "limit"}
+_SLICE = re.compile(r"(?:slice)?[\[(]?((?:-?\d{1,18}|None)?(?:[:,](?:-?\d{1,18}|None)?){0,2})[\])]?")
+
+
+def is_batch_request(value: Any) -> bool:
+    """Whether `value` is a GX batch request (as an object or a dict) or a live batch definition."""
+    if isinstance(value, Mapping):
+        return "datasource_name" in value or "runtime_parameters" in value or "data_asset_name" in value
+    return isinstance(value, Request) or live.is_gx(value, "BatchRequestBase", "BatchRequest", "BatchDefinition")
+
+
+def request_fields(value: Any) -> Document | None:
+    """A batch request as a dict, or `None` for anything else. Its frame is not copied."""
+    if isinstance(value, Mapping):
+        return dict(checked(value, dict, "A batch request"))
+    if live.is_gx(value, "BatchRequestBase"):
+        return {key: getattr(value, key, None) for key in _BLOCK_KEYS}
+    if live.is_gx(value, "BatchRequest"):
+        fields = {key: getattr(value, key) for key in ("datasource_name", "data_asset_name", "options", "batch_slice")}
+        return fields | {"partitioner": live.dump_partitioner(value.partitioner)}
+    return None
+
+
+def read_request(value: Any) -> Request:
+    if isinstance(value, Request):
+        return value
+    if live.is_gx(value, "BatchDefinition"):
+        asset = value.data_asset
+        partitioner = live.dump_partitioner(value.partitioner)
+        return Request(asset.datasource.name, asset.name, partitioner=partitioner, live_datasource=asset.datasource)
+    if (fields := request_fields(value)) is None:
+        raise ProjectError(f"A batch request must be a mapping or a GX batch request, not {type(value).__name__}.")
+    query = entry(fields, "data_connector_query", dict)
+    for given, known in ((fields, _KEYS), (query, _QUERY_KEYS)):
+        if strange := sorted(given.keys() - known):
+            hint = did_you_mean(strange[0], known) or " Remove it."
+            raise ProjectError(f"A batch request has no `{strange[0]}`.{hint}")
+    if (accepts := query.get("custom_filter_function")) is not None and not callable(accepts):
+        raise ProjectError("`custom_filter_function` must be a function. In a file, use `batch_filter_parameters`.")
+    options = entry(query, "batch_filter_parameters", dict) | entry(fields, "options", dict)
+    return Request(
+        datasource=entry(fields, "datasource_name", str),
+        asset=entry(fields, "data_asset_name", str),
+        connector=entry(fields, "data_connector_name", str),
+        partitioner=entry(fields, "partitioner", dict) or None,
+        options=options | entry(fields, "batch_parameters", dict),
+        accepts=accepts,
+        window=_window(fields, query),
+        passthrough=entry(fields, "batch_spec_passthrough", dict),
+        runtime=entry(fields, "runtime_parameters", dict),
+        identifiers=entry(fields, "batch_identifiers", dict),
+    )
+
+
+def _window(fields: Mapping[str, Any], query: Mapping[str, Any]) -> slice | None:
+    index = query.get("index", fields.get("batch_slice"))
+    if index is not None:
+        window = _slice_of(index)
+        return None if window in (slice(None), slice(0, None)) else window
+    # As in 0.18, a `limit` beside the query counts batches, and only when there is a query.
+    limit = entry(query, "limit", int) or (entry(fields, "limit", int) if query else None)
+    return slice(limit) if limit else None
+
+
+def _slice_of(index: Any) -> slice:
+    """GX takes a position, a slice, its bounds as a list, or any of these as text."""
+    bounds: Any = index
+    if isinstance(index, slice):
+        bounds = [index.start, index.stop, index.step]
+    elif isinstance(index, str) and (match := _SLICE.fullmatch(index.replace(" ", ""))):
+        bounds = [None if part in ("", "None") else int(part) for part in re.split("[:,]", match[1])]
+    elif type(index) is int:
+        bounds = [index]
+    elif isinstance(index, list | tuple) and len(index) == 1 and type(index[0]) is int:
+        bounds = [index[0] - 1, index[0]]  # GX counts this one spelling from 1
+    is_valid = isinstance(bounds, list | tuple) and all(bound is None or type(bound) is int for bound in bounds)
+    if not is_valid or len(bounds) > 3 or list(bounds[2:]) == [0]:
+        raise ProjectError('`index` must be a position such as -1, or a slice such as "-3:". Correct it.')
+    if len(bounds) == 1 and bounds[0] is not None:
+        return slice(bounds[0], bounds[0] + 1 or None)
+    return slice(*bounds or [None])

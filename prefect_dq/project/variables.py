@@ -1,0 +1,83 @@
+"""`${NAME}` and `$NAME`, filled in from the environment and config_variables.yml."""
+
+import os
+import re
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+from urllib.parse import unquote
+
+from prefect_dq.errors import ProjectError
+
+_REFERENCE = re.compile(r"\\\$|\$\{([^{}]*)\}|\$([_a-zA-Z][_a-zA-Z0-9]*)")
+_SECRET_NAME = re.compile(r"pass(word|wd|phrase)|(^|_)(pass|pwd|pw)$|secret|token|webhook|(^|_)key$|apikey", re.I)
+_URL_PASSWORD = re.compile(r"://[^:/@]*:(.+)@|[?&;](?:password|pwd|access_token)=([^&;]+)", re.I)
+
+
+class Variables:
+    """The environment wins over `defined()`, which is called only when a variable is needed."""
+
+    def __init__(
+        self,
+        defined: Callable[[], Mapping[str, Any]] = dict,
+        overrides: Mapping[str, Any] | None = None,
+        secrets: set[str] | None = None,
+    ) -> None:
+        self._defined = defined
+        self._overrides: Mapping[str, Any] = ChainMap(dict(overrides or {}), os.environ)
+        self.secrets = set() if secrets is None else secrets
+
+    def fill(self, value: Any, *, strict: bool = True, key: str = "") -> Any:
+        """A copy with variables replaced. Unless `strict`, a `$NAME` that is not set is ordinary text."""
+        if isinstance(value, dict):
+            return {name: self.fill(item, strict=strict, key=str(name)) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self.fill(item, strict=strict, key=key) for item in value]
+        if isinstance(value, str) and "$" in value:
+            if (whole := _REFERENCE.fullmatch(value)) and whole.lastindex:
+                value = self._value_of(whole, strict)  # which may be a number or a mapping
+            else:
+                value = _REFERENCE.sub(lambda match: str(self._value_of(match, strict)), value)
+        if isinstance(value, str) and value.startswith("secret|"):
+            raise ProjectError(
+                f"`{key}` points into a cloud secret manager, which is not supported. "
+                "Put the secret in an environment variable and write ${ITS_NAME}."
+            )
+        self.secrets.update(secret for _, secret in secrets_in(value, key))
+        return value
+
+    def _value_of(self, reference: re.Match[str], strict: bool) -> Any:
+        if not reference.lastindex:
+            return "$"
+        name = reference[reference.lastindex]
+        value = self._overrides.get(name)
+        if value is None:
+            value = Variables(secrets=self.secrets).fill(self._defined().get(name), strict=False, key=name)
+        if value is not None:
+            self.secrets.update(secret for _, secret in secrets_in(value, name))
+            return value
+        if reference[2] and not strict:
+            return reference[0]
+        if reference[2] and not name.isupper():  # more likely the tail of a password than a name, so it is not shown
+            raise ProjectError("A `$` starts a variable that is not set. Set it, or write \\$ for a dollar sign.")
+        raise ProjectError(f"The variable {name} is not set. Set it in the environment or in config_variables.yml.")
+
+
+def has_variable(text: str) -> bool:
+    return any(reference.lastindex for reference in _REFERENCE.finditer(text))
+
+
+def secrets_in(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """The (key, text) of each password, token or webhook in a configuration, known by its key or its place in a URL."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from secrets_in(item, str(name))
+    elif isinstance(value, list):
+        for item in value:
+            yield from secrets_in(item, key)
+    elif type(value) in (str, int) and value != "":
+        if _SECRET_NAME.search(key):
+            yield key, str(value)
+        for match in _URL_PASSWORD.finditer(str(value)):
+            password = match[1] or match[2]
+            yield from ((key, spelling) for spelling in {password, unquote(password)})
