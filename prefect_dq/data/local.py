@@ -37,8 +37,9 @@ def disk_errors(action: str, path: object) -> Iterator[None]:
         raise SourceError(f"Cannot {action} {path}: {error.strerror or error}. {remedy}") from None
 
 
-def version_of(status: os.stat_result) -> str:
-    return f"{status.st_ino:x}-{status.st_mtime_ns:x}-{status.st_size:x}"
+def _entry(key: str, status: os.stat_result) -> Entry:
+    version = f"{status.st_ino:x}-{status.st_mtime_ns:x}-{status.st_size:x}"
+    return Entry(key, status.st_size, datetime.fromtimestamp(status.st_mtime, UTC), version)
 
 
 @frozen
@@ -64,9 +65,9 @@ class LocalLocation(Location):
         with disk_errors("read", self):
             return self.path.read_bytes()
 
-    def exists(self) -> bool:
+    def stat(self) -> Entry | None:
         with disk_errors("read", self):
-            return self.path.is_file()
+            return _entry(self.name, self.path.stat()) if self.path.is_file() else None
 
     def write(self, data: bytes, *, content_type: str | None = None, overwrite: bool = True) -> None:
         with self.writing(overwrite) as draft:
@@ -129,5 +130,4 @@ def _walk(folder: Path, above: str, recursive: bool, start: str, ancestors: froz
                     yield from _walk(Path(item), f"{key}/", recursive, start, ancestors | {real})
             elif key.startswith(start) and not item.name.startswith(_OURS):
                 with suppress(FileNotFoundError):  # deleted since the folder was read
-                    status = item.stat()
-                    yield Entry(key, status.st_size, datetime.fromtimestamp(status.st_mtime, UTC), version_of(status))
+                    yield _entry(key, item.stat())

@@ -1,7 +1,7 @@
 """What a local path and an S3 key have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path, PureWindowsPath
@@ -53,16 +53,23 @@ class Location(ABC):
                 raise ProjectError(f"The name {part!r} leads outside {self.url}. Use a relative name without '..'.")
         return self._descend([step for part in parts for step in part.split("/") if step not in ("", ".")])
 
+    def listed(self, entry: Entry) -> Self:
+        """The location of one of this folder's entries, however odd its key."""
+        return self._descend([entry.key])
+
     @abstractmethod
-    def _descend(self, steps: list[str]) -> Self: ...
+    def _descend(self, steps: Sequence[str]) -> Self: ...
 
     @abstractmethod
     def read(self) -> bytes:
         """The whole file. Raises `NotFound`."""
 
     @abstractmethod
+    def stat(self) -> Entry | None:
+        """The file that is here, keyed by its name. A folder does not count."""
+
     def exists(self) -> bool:
-        """Whether a file is here. A folder does not count."""
+        return self.stat() is not None
 
     @abstractmethod
     def write(self, data: bytes, *, content_type: str | None = None, overwrite: bool = True) -> None:

@@ -44,7 +44,7 @@ class S3Location(Location):
     def _descend(self, steps: Sequence[str]) -> Self:
         return evolve(self, key="/".join([self.key, *steps] if self.key else steps))
 
-    def request(self, action: str, send: Callable[[Any], T]) -> T:
+    def _request(self, action: str, send: Callable[[Any], T]) -> T:
         return request(action, self.url, self.credentials, send)
 
     def get(self, **conditions: str) -> tuple[bytes, dict[str, Any]]:
@@ -54,18 +54,19 @@ class S3Location(Location):
             answer = client.get_object(**self._object, **conditions)
             return answer["Body"].read(), answer
 
-        return self.request("read", send)
+        return self._request("read", send)
 
-    def head(self) -> dict[str, Any] | None:
+    def _head(self) -> dict[str, Any] | None:
         with suppress(NotFound):
-            return self.request("read", lambda client: client.head_object(**self._object)) if self.key else None
+            return self._request("read", lambda client: client.head_object(**self._object)) if self.key else None
         return None
 
     def read(self) -> bytes:
         return self.get()[0]
 
-    def exists(self) -> bool:
-        return self.head() is not None
+    def stat(self) -> Entry | None:
+        found = self._head()
+        return Entry(self.name, found["ContentLength"], found["LastModified"], found["ETag"]) if found else None
 
     def write(self, data: bytes, *, content_type: str | None = None, overwrite: bool = True) -> None:
         if not self._put(data, content_type, {} if overwrite else {"IfNoneMatch": "*"}):
@@ -76,12 +77,12 @@ class S3Location(Location):
         metadata = {_WRITE_ID: secrets.token_hex(8)}
         arguments = {**self._object, **condition, "Metadata": metadata, "ContentType": content_type or self._type()}
         try:
-            self.request("write", lambda client: client.put_object(Body=data, **arguments))
+            self._request("write", lambda client: client.put_object(Body=data, **arguments))
         except (Changed, NotFound):
             if not condition:
                 raise
             # When the answer to a write is lost, the second try collides with the first.
-            found = (self.head() or {}).get("Metadata", {})
+            found = (self._head() or {}).get("Metadata", {})
             return metadata == {name.lower(): value for name, value in found.items()}
         return True
 
@@ -95,7 +96,7 @@ class S3Location(Location):
             draft = Path(spool, "draft")
             yield draft
             extra = {"ContentType": self._type()}
-            self.request("write", lambda client: client.upload_file(str(draft), **self._object, ExtraArgs=extra))
+            self._request("write", lambda client: client.upload_file(str(draft), **self._object, ExtraArgs=extra))
 
     def update(self, change: Callable[[bytes | None], bytes], *, content_type: str | None = None) -> None:
         deadline = time.monotonic() + UPDATE_SECONDS
@@ -118,7 +119,7 @@ class S3Location(Location):
         query = {"Bucket": self.bucket, "Prefix": folder + starting_with} | ({} if recursive else {"Delimiter": "/"})
         entries = []
         while True:
-            page = self.request("list", lambda client: client.list_objects_v2(**query))
+            page = self._request("list", lambda client: client.list_objects_v2(**query))
             entries += [
                 Entry(item["Key"].removeprefix(folder), item["Size"], item["LastModified"], item["ETag"])
                 for item in page.get("Contents", ())
@@ -129,4 +130,4 @@ class S3Location(Location):
             query["ContinuationToken"] = page["NextContinuationToken"]
 
     def delete(self) -> None:
-        self.request("delete", lambda client: client.delete_object(**self._object))
+        self._request("delete", lambda client: client.delete_object(**self._object))

@@ -1,0 +1,96 @@
+"""Reading and writing tables in local and S3 files. pandas, Polars and Arrow load on first use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from os import PathLike
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from attrs import evolve
+
+from prefect_dq.data.batch import FileData
+from prefect_dq.data.listing import find_file, find_files
+from prefect_dq.data.storage import locate
+from prefect_dq.errors import ProjectError, did_you_mean
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
+
+# Past these sizes, data that is opened for validation is streamed.
+IN_MEMORY_BYTES = 256 * 2**20
+IN_MEMORY_PARQUET_CELLS = 20_000_000
+
+
+class OpenFrame(NamedTuple):
+    """`frame` has the wanted columns and every row. `columns` names all of the data's columns, in order."""
+
+    frame: pd.DataFrame | pl.LazyFrame
+    columns: list[Any]
+
+
+def list_files(data: FileData) -> list[tuple[str, FileData]]:
+    """Each file's key under the folder, prefix or glob root, and the file. Having none is an error."""
+    return [(entry.key, evolve(data, url=location.url)) for entry, location in find_files(data)]
+
+
+def is_single_file(data: FileData) -> bool:
+    return find_file(data) is not None
+
+
+def read_frame(
+    data: FileData, columns: Sequence[str] | None = None, progress: Callable[[int, int], None] | None = None
+) -> pd.DataFrame:
+    """All the rows of all the files, with `columns` in that order. `progress` is called with (done, total) files."""
+    from prefect_dq.data.staging import staged
+    from prefect_dq.data.tables.combine import concatenate
+
+    with staged(data, columns, progress) as (files, _):
+        frame, names = concatenate(files, columns)
+    for name in columns or ():
+        if name not in names:
+            raise ProjectError(f"{locate(data.url)} has no column {name!r}.{did_you_mean(name, names)}")
+    return frame if columns is None else frame[list(columns)]
+
+
+@contextmanager
+def open_frame(data: FileData, columns: Collection[str] | None) -> Iterator[OpenFrame]:
+    """The data as `read_frame` types it: in pandas if it is small, or as a Polars scan that lasts for the block."""
+    from prefect_dq.data.staging import staged
+    from prefect_dq.data.tables.combine import concatenate
+    from prefect_dq.data.tables.parquet import count_cells
+    from prefect_dq.data.tables.scan import scan_parquet, spool
+
+    with staged(data, columns) as (files, scratch):
+        if all(file.format == "parquet" and not file.options for file in files):
+            large = sum(count_cells(file, columns) for file in files) > IN_MEMORY_PARQUET_CELLS
+            scan = scan_parquet(files, columns) if large else None
+        else:
+            large = sum(file.path.stat().st_size for file in files) > IN_MEMORY_BYTES
+            scan = spool(files, columns, scratch) if large else None
+        yield OpenFrame(*(scan or concatenate(files, columns)))
+
+
+def write_frame(
+    frame: Any, url: str | PathLike[str], *, credentials: Any = None, format: str | None = None, **writer_options: Any
+) -> str:
+    """Write a pandas, Polars or Arrow table whole or not at all, and return its absolute path or URL."""
+    from prefect_dq.data.tables.writers import write_table
+
+    location = locate(url, credentials)
+    write_table(frame, location, format, writer_options)
+    return location.url
+
+
+def write_parquet_batches(batches: Iterable[pa.Table], url: str | PathLike[str], *, credentials: Any = None) -> int:
+    """Stream tables into one Parquet file, whole or not at all, and count the rows. No tables, no file."""
+    from prefect_dq.data.tables.writers import write_batches
+
+    remaining = iter(batches)
+    if (first := next(remaining, None)) is None:
+        return 0
+    with locate(url, credentials).writing() as draft:
+        return write_batches(chain([first], remaining), draft)

@@ -1,0 +1,1 @@
+"""Turns local files into frames, and frames into local files."""

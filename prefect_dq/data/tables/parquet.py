@@ -1,0 +1,71 @@
+"""Parquet files, and what their footers tell."""
+
+from collections.abc import Collection, Hashable
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from prefect_dq.data.tables.piece import Piece
+from prefect_dq.data.tables.table_file import TableFile
+
+
+def read_parquet(file: TableFile, wanted: Collection[Hashable] | None) -> Piece:
+    # Partition folders are added by the caller, and only those under the folder that was asked for.
+    options = {**file.options} | ({} if file.options.get("engine") == "fastparquet" else {"partitioning": None})
+    if wanted is None or file.options:
+        frame = pd.read_parquet(file.path, **options)
+        return Piece(frame, list(frame.columns))
+    footer = pq.read_metadata(file.path)
+    names = column_names(footer)
+    chosen = [name for name in names if name in wanted]
+    frame = (
+        pd.read_parquet(file.path, columns=chosen, **options) if chosen else pd.DataFrame(index=range(footer.num_rows))
+    )
+    return Piece(frame, list(names))
+
+
+def column_names(footer: pq.FileMetaData) -> list[str]:
+    """The columns that pandas shows: those that hold its index are not among them."""
+    schema = footer.schema.to_arrow_schema()
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in schema.names if name not in index]
+
+
+def count_cells(file: TableFile, wanted: Collection[str] | None) -> int:
+    footer = file.guarded(lambda: pq.read_metadata(file.path))
+    return int(footer.num_rows) * max(1, sum(wanted is None or name in wanted for name in column_names(footer)))
+
+
+def footer_length(path: Path) -> int:
+    """How many bytes at the end are the footer. Only the last eight need to be there."""
+    with path.open("rb") as stream:
+        size = stream.seek(-8, 2) + 8
+        length, magic = int.from_bytes(stream.read(4), "little") + 8, stream.read()
+    return length if magic == b"PAR1" and length <= size else 8
+
+
+def unwanted_spans(path: Path, wanted: Collection[str]) -> list[range]:
+    """The bytes that hold only other columns, in order. A damaged footer gives none, and the reader reports it."""
+    spans: list[range] = []
+    with suppress(pa.ArrowException, OSError):
+        footer = pq.read_metadata(path)
+        unwanted = set(column_names(footer)).difference(wanted)
+        paths = (footer.schema.column(at).path for at in range(footer.num_columns))
+        skipped = [at for at, leaf in enumerate(paths) if _is_only_under(leaf, unwanted, wanted)]
+        for group in map(footer.row_group, range(footer.num_row_groups)):
+            for chunk in map(group.column, skipped):
+                start = min(filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset)), default=0)
+                stop = start + chunk.total_compressed_size
+                if start:
+                    spans.append(range(spans.pop().start if spans and spans[-1].stop == start else start, stop))
+    return sorted(spans, key=lambda span: span.start)
+
+
+def _is_only_under(leaf: str, unwanted: Collection[str], wanted: Collection[str]) -> bool:
+    """Whether a leaf such as "a.b" is unwanted: it may be a column of that name, or a field of the column "a"."""
+    steps = leaf.split(".")
+    owners = [".".join(steps[:length]) for length in range(1, len(steps) + 1)]
+    return any(owner in unwanted for owner in owners) and not any(owner in wanted for owner in owners)
