@@ -91,10 +91,10 @@ class Judge:
         self.result_format = dict(result_format)
         self.arguments: Mapping[str, Any] = expectation.__dict__
         self.map_metric: str | None = getattr(expectation, "map_metric", None)
-        self._expectation = kept = expectation.copy()
+        self._expectation = kept = object.__new__(_with_kept_configuration(type(expectation)))
+        kept.__setstate__(expectation.__getstate__())
         configuration = expectation.configuration
         configuration.to_domain_obj = lambda: kept
-        object.__setattr__(kept, "__class__", _with_kept_configuration(type(expectation)))
         object.__setattr__(kept, "_kept", configuration)
 
     def replace(self, **arguments: Any) -> "Judge":

@@ -12,7 +12,7 @@ from attrs import evolve
 from cachetools import LRUCache
 
 from prefect_dq.engine import gx
-from prefect_dq.engine.check import Check
+from prefect_dq.engine.check import BOUNDED_BY_CELLS, Check
 from prefect_dq.engine.conditions import parse_condition
 from prefect_dq.engine.parameters import is_parameter, substitute
 from prefect_dq.engine.plain import plain
@@ -96,24 +96,35 @@ def _check(spec: ExpectationSpec, implementation: Any, result_format: Any) -> Ch
     arguments |= {name: None for name in _CONDITION_ARGUMENTS if name in fields}
     try:
         own_format = _result_format(arguments.get("result_format") or "SUMMARY")
-        judge = gx.Judge(implementation(**arguments), result_format or own_format)
+        judge = gx.Judge(_expectation(implementation, arguments), result_format or own_format)
     except gx.ValidationError as invalid:
         raise CannotEvaluate(_invalid_arguments(spec, invalid)) from None
     except Exception as error:
         raise CannotEvaluate(f"The arguments of {spec.type} are not valid: {error}") from None
 
-    # GX makes floats of bounds, which moves integers past 2**53.
-    bounds = {name: arguments[name] for name in ("min_value", "max_value") if name in arguments}
-    if exact := {name: bound for name, bound in bounds.items() if isinstance(bound, int) and abs(bound) > 2**53}:
-        judge = judge.replace(**exact)
     _require_possible_bounds(judge.arguments.get("min_value"), judge.arguments.get("max_value"))
     return Check.ready(spec, implementation, judge, condition)
+
+
+def _expectation(implementation: Any, arguments: dict[str, Any]) -> Any:
+    bounds = {name: arguments[name] for name in ("min_value", "max_value") if name in arguments}
+    # GX makes floats of bounds, which moves integers past 2**53.
+    as_written = {name: bound for name, bound in bounds.items() if isinstance(bound, int) and abs(bound) > 2**53}
+    try:
+        expectation = implementation(**arguments)
+    except gx.ValidationError:
+        # Suites for GX 0.x bound cells by any text, such as "A" or "1 March 2026".
+        as_written = {name: bound for name, bound in bounds.items() if isinstance(bound, str)}
+        if gx.core_type_of(implementation) not in BOUNDED_BY_CELLS or not as_written:
+            raise
+        expectation = implementation(**{**arguments, **dict.fromkeys(as_written, 0)})
+    return expectation.copy(update=as_written) if as_written else expectation
 
 
 def _invalid_arguments(spec: ExpectationSpec, invalid: Any) -> str:
     first_complaints = {error["loc"][0]: error["msg"] for error in reversed(invalid.errors())}
     complaints = [text if name == "__root__" else f"{name}: {text}" for name, text in first_complaints.items()]
-    return f"The arguments of {spec.type} are not valid: {'; '.join(reversed(complaints))}."
+    return f"The arguments of {spec.type} are not valid: {'; '.join(reversed(complaints)).rstrip('.')}."
 
 
 def _require_possible_bounds(low: Any, high: Any) -> None:
