@@ -56,7 +56,7 @@ def write_data(
 ) -> str:
     """Write a pandas, Polars or Arrow table to one local or S3 file, whole or not at all, and return its URL.
 
-    The name chooses the format and the compression. `writer_options` go to the pandas writer, or to Arrow's for Parquet.
+    The name chooses the format and the compression. `writer_options` go to pandas' writer, or Arrow's for Parquet.
     """
     return write_frame(frame, url, credentials=credentials, format=format, **writer_options)
 

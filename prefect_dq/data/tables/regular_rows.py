@@ -17,7 +17,7 @@ _NEWLINE, _RETURN, _QUOTE, _SPACE, _ZERO, _NINE = b'\n\r" 09'
 
 
 def survey_regular_rows(path: Path, separator: str) -> set[int] | None:
-    """The positions of the columns with a leading zero, or `None` unless every row is filled and as wide as the header."""
+    """Which columns have a leading zero, or `None` unless every row is filled and as wide as the header."""
     if len(mark := separator.encode()) != 1 or mark == b" ":
         return None
     with path.open("rb") as stream, ThreadPoolExecutor(_THREADS) as pool:

@@ -1,0 +1,121 @@
+"""Runs git so that it cannot prompt, hang or show a secret, and explains its failures."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from attrs import define
+
+from prefect_dq.data.git_remote import Remote
+from prefect_dq.errors import SourceError
+
+SILENCE_SECONDS = 20
+_REDIRECTED = re.compile(r"returned error: 30\d")
+_DENIED = re.compile(
+    r"Authentication failed|could not read (Username|Password)|Permission denied \(|(error:|HTTP) 40[13]|Access denied"
+)
+_OUTAGE = re.compile(
+    r"(error:|HTTP) (408|429|5\d\d)|Could not resolve|(Failed|Couldn't|unable) to connect|Connection (refused|reset|closed)"
+    r"|timed out|too slow|Empty reply|early EOF|unexpected disconnect|hung up unexpectedly|RPC failed|transfer closed"
+    r"|(Recv|Send) failure|is unreachable|non-properly terminated|unexpected eof",
+    re.IGNORECASE,
+)
+# `printf` is built into the shell, so the secret is in no process's arguments.
+_ANSWER_FROM_ENVIRONMENT = (
+    '!f() { printf "username=%s\\npassword=%s\\n" "${PREFECT_DQ_LOGIN%%:*}" "${PREFECT_DQ_LOGIN#*:}"; }; f'
+)
+
+
+@define
+class GitCommand:
+    remote: Remote
+    timeout: float
+    _redirected: bool = False
+
+    def __call__(self, folder: Path, *arguments: str, timeout: float | None = None) -> str:
+        """Run git on the repository in `folder`, and return what it printed."""
+        status, output, complaint = self._run(folder, arguments, min(self.timeout, timeout or self.timeout))
+        if status == 0:
+            return output
+        if self.remote.login and not self._redirected and _REDIRECTED.search(complaint):
+            self._redirected = True
+            return self(folder, *arguments, timeout=timeout)
+        cannot = f"Cannot clone {self.remote.url}"
+        said = " ".join(self.remote.redact(complaint).split())[-400:]
+        if _DENIED.search(complaint):
+            raise SourceError(f"{cannot}: authentication failed. Check `credentials`, or the ssh key. git said: {said}")
+        if _OUTAGE.search(complaint):
+            raise SourceError(f"{cannot}: the server is unavailable. Try again later. git said: {said}", outage=True)
+        raise SourceError(f"{cannot}. Check the address, and that the credentials may read it. git said: {said}")
+
+    def _run(self, folder: Path, arguments: tuple[str, ...], timeout: float) -> tuple[int, str, str]:
+        try:
+            from git import Git
+        except ImportError:
+            raise SourceError("Cannot clone a project: git is not installed. Put it on the PATH.") from None
+        git = Git(folder)
+        # In a session of its own, git has no terminal to prompt on, and its helpers can be ended with it.
+        running = git.execute(  # type: ignore[call-overload]
+            [git.GIT_PYTHON_GIT_EXECUTABLE, *arguments],
+            as_process=True,
+            env=self._environment(folder),
+            start_new_session=True,
+        )
+        process = running.proc
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                output, complaint = process.communicate(timeout=timeout)
+                return process.returncode, os.fsdecode(output), complaint.decode(errors="replace")
+        finally:
+            if process.returncode is None:
+                process.kill() if sys.platform == "win32" else os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+        raise SourceError(
+            f"Cannot clone {self.remote.url}: git timed out after {timeout:g} seconds. "
+            "Try again later or, for a large repository, raise `timeout`.",
+            outage=True,
+        )
+
+    def _environment(self, folder: Path) -> dict[str, str]:
+        """Settings travel in the environment: arguments are public, and .git/config stays on the disk."""
+        environment = {
+            "GIT_DIR": str(folder / ".git"),
+            "GIT_WORK_TREE": str(folder),
+            "GIT_INDEX_FILE": str(folder / ".git" / "index"),
+            "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh",
+            "GIT_ASKPASS": "",
+            "GIT_TERMINAL_PROMPT": "0",
+            "GIT_OPTIONAL_LOCKS": "0",
+            "GIT_LFS_SKIP_SMUDGE": "1",
+            "GIT_TRACE_REDACT": "1",
+            "GCM_INTERACTIVE": "never",
+            "SSH_ASKPASS_REQUIRE": "never",
+        }
+        settings = [
+            ("core.autocrlf", "false"),
+            ("core.fsmonitor", "false"),
+            ("core.hooksPath", os.devnull),
+            ("gc.auto", "0"),
+            ("maintenance.auto", "false"),
+            ("http.lowSpeedLimit", "1"),
+            ("http.lowSpeedTime", str(SILENCE_SECONDS)),
+        ]
+        if self.remote.login:
+            origin = "/".join(self.remote.url.split("/")[:3])
+            settings.append(("credential.helper", ""))  # the user's own helpers would save the secret
+            if self._redirected:
+                # git sends an extra header to wherever it is redirected, but asks a helper for each host.
+                settings.append((f"credential.{origin}.helper", _ANSWER_FROM_ENVIRONMENT))
+                environment["PREFECT_DQ_LOGIN"] = self.remote.login
+            else:
+                settings.append(("http.followRedirects", "false"))
+                settings.append((f"http.{origin}.extraHeader", ""))  # drops one that a CI system configured
+                settings.append((f"http.{origin}.extraHeader", f"Authorization: Basic {self.remote.basic_auth}"))
+        inherited = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        for number, (name, value) in enumerate(settings, inherited):
+            environment |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": value}
+        return environment | {"GIT_CONFIG_COUNT": str(inherited + len(settings))}

@@ -1,0 +1,71 @@
+"""The task that gets a GX project from git."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from prefect import get_client, task
+from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext, TaskRunContext
+
+from prefect_dq.data.checkout_leases import FlowRuns
+from prefect_dq.data.checkouts import check_out
+from prefect_dq.data.git_remote import parse_remote
+from prefect_dq.data.local import LocalLocation
+from prefect_dq.errors import ProjectError
+
+_CONFIG = "great_expectations.yml"
+
+
+@task(cache_policy=NO_CACHE, persist_result=False)
+def clone_project(
+    url: str | os.PathLike[str],
+    *,
+    ref: str | None = None,
+    path: str | os.PathLike[str] | None = None,
+    credentials: Any = None,
+    timeout: float = 600,
+) -> Path:
+    """Check out a repository, and return its GX folder. A commit that is already here is not downloaded again.
+
+    Args:
+        url: An https, ssh or file URL, or a local path.
+        ref: A branch, tag or commit. By default, the repository's default branch.
+        path: The GX folder, or a folder above it, within the repository. Needed only to choose among several.
+        credentials: For https: a token, "user:password", a `Secret` block, or a GitHub or GitLab credentials block.
+        timeout: The seconds that one download may take.
+    """
+    remote = parse_remote(url, credentials)
+    inside = os.fspath(path or "").replace("\\", "/")
+    checkout = check_out(remote, ref, timeout, _flow_runs())
+    start = LocalLocation(checkout).child(inside.removesuffix(_CONFIG)).path
+    for usual in (start, start / "gx", start / "great_expectations"):
+        if (usual / _CONFIG).is_file():
+            return usual
+    projects = sorted(config.parent for config in checkout.rglob(_CONFIG))
+    if len(below := [project for project in projects if project.is_relative_to(start)]) == 1:
+        return below[0]
+    names = ", ".join(project.relative_to(checkout).as_posix() for project in below or projects)
+    raise ProjectError(
+        f"{remote.url} has {'several GX projects' if below else f'no {_CONFIG}'}{f' under {inside}' if inside else ''}. "
+        + (f"Set `path` to one of: {names}." if names else "Check the address and `ref`.")
+    )
+
+
+def _flow_runs() -> FlowRuns | None:
+    if not (FlowRunContext.get() or TaskRunContext.get()):
+        return None
+    from prefect.runtime import flow_run
+
+    # The root run, because a subflow may return the path to its parent.
+    return FlowRuns(str(flow_run.root_flow_run_id), _has_ended) if flow_run.id else None
+
+
+def _has_ended(flow_run_id: str) -> bool:
+    # A run that this server cannot tell us about may be alive on another.
+    with suppress(Exception), get_client(sync_client=True) as client:
+        state = client.read_flow_run(UUID(flow_run_id)).state
+        return state is not None and state.is_final()
+    return False
