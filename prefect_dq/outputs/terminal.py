@@ -16,7 +16,10 @@ from prefect_dq.report.text import Code, Text, counted, duration, prose, text, v
 
 STATUS_STYLES = {
     **dict.fromkeys(("warned", "warning", "info"), "yellow"),
-    **{"passed": "green", "failed": "red", "errored": "magenta", "skipped": "dim"},
+    "passed": "green",
+    "failed": "red",
+    "errored": "magenta",
+    "skipped": "dim",
 }
 _MOST_CHECKS, _MOST_PARTITIONS = 50, 5
 

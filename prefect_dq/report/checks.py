@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
-from attrs import field, frozen
+from attrs import frozen
 
 from prefect_dq.report.model import SEVERITIES, Result, ResultStatus, RunStatus, Validation, worst
 from prefect_dq.report.text import is_number, visible
@@ -21,7 +21,8 @@ _COUNT_NULLS = ("expect_column_values_to_be_null", "expect_column_values_to_not_
 class Check:
     """One expectation with its result on each batch."""
 
-    outcomes: list[tuple[Validation, Result]] = field(factory=list)
+    outcomes: list[tuple[Validation, Result]]
+    position: int = 0  # in the suite
 
     @cached_property
     def status(self) -> ResultStatus:
@@ -35,6 +36,10 @@ class Check:
     @property
     def result(self) -> Result:
         return self.deciding[0][1]
+
+    def by_partition(self, most: int) -> list["Check"]:
+        """The first deciding outcomes, each as a check of its own."""
+        return [Check([outcome], self.position) for outcome in self.deciding[:most]]
 
     @property
     def label(self) -> str:
@@ -126,7 +131,7 @@ def _checks(validations: list[Validation]) -> list[Check]:
             if (arguments := spelled.get(id(result.kwargs))) is None:
                 arguments = spelled[id(result.kwargs)] = repr(result.kwargs) if len(validations) > 1 else ""
             if (check := checks.get(key := (position, result.type, arguments))) is None:
-                check = checks[key] = Check()
+                check = checks[key] = Check([], position)
             check.outcomes.append((validation, result))
     return sorted(checks.values(), key=_reading_order)
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from prefect_dq.report.text import Code, Text
 
 # Markup, and the characters by which a renderer spots a bare address. An underscore inside a word is never markup.
-_ACTIVE = re.compile(r"[\\`*\[\]<>|&~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\S+:)|(?<=www)\.", re.IGNORECASE)
+_ACTIVE = re.compile(r"[\\`*\[\]<>|&~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", re.IGNORECASE)
 # A code span is the most inert form, but renderers disagree about these characters inside one in a table.
 _UNFIT_FOR_SPAN = re.compile(r"[`|<]|\]\(|\\$|^ | $")
 
@@ -57,4 +57,6 @@ def _code(words: str) -> str:
 
 
 def _entity(match: re.Match[str]) -> str:
-    return {"<": "&lt;", ">": "&gt;", "&": "&amp;"}.get(match[0], f"&#{ord(match[0])};")
+    # Prefect's UI looks for addresses after it has decoded entities, so a tag has to split them.
+    split = "<wbr>" if match[0] in ":.@" else ""
+    return split + {"<": "&lt;", ">": "&gt;", "&": "&amp;"}.get(match[0], f"&#{ord(match[0])};")

@@ -3,6 +3,7 @@
 These are attrs classes because Prefect walks every dataclass that passes between tasks.
 """
 
+import secrets
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from datetime import UTC, datetime
@@ -107,6 +108,7 @@ class Report:
     flow_run_url: str | None = None
     docs_url: str | None = None
     quarantine: Quarantine | None = None
+    id: str = field(factory=lambda: secrets.token_hex(4), eq=False)  # tells apart runs that started together
 
     @property
     def status(self) -> RunStatus:

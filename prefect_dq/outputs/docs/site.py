@@ -1,0 +1,120 @@
+"""Keeps a Data Docs site up to date, at a cost that does not grow with its history."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from attrs import frozen
+
+from prefect_dq.data.s3 import S3Location
+from prefect_dq.data.storage import Location
+from prefect_dq.errors import SourceError
+from prefect_dq.outputs.docs import state
+from prefect_dq.outputs.docs.address import public_address
+from prefect_dq.outputs.docs.pages import render
+from prefect_dq.outputs.docs.state import State
+from prefect_dq.outputs.keys import run_key
+from prefect_dq.outputs.parallel import for_each
+from prefect_dq.outputs.store import ResultStore
+from prefect_dq.report import Report
+from prefect_dq.report.checks import sections
+
+_HOME, _EARLIER_HOME = "index.html", "earlier-index.html"
+_HTML = "text/html; charset=utf-8"
+
+
+@frozen
+class DataDocs:
+    """A site in a folder or a bucket, served at `base_url` if anywhere. Failures to write raise `SourceError`.
+
+    Given the `store` that holds the same runs, `add` also adds those whose process died before it reached the site.
+    """
+
+    location: Location
+    base_url: str | None = None
+    store: ResultStore | None = None
+
+    @property
+    def home(self) -> Location:
+        return self.location.child(_HOME)
+
+    def home_url(self) -> str | None:
+        """The home page's http address. A folder has none, and nor has a bucket that a browser cannot read."""
+        if self.base_url and self.base_url.startswith(("http://", "https://")):
+            return f"{self.base_url.removesuffix(_HOME).rstrip('/')}/{_HOME}"
+        if isinstance(home := self.home, S3Location):
+            with suppress(SourceError):  # `add` reports a bucket that cannot be reached
+                if not home.exists():  # S3 answers alike for a missing page and a private one
+                    self._change_home(lambda current: current)
+                return public_address(home)
+        return None
+
+    def run_url(self, report: Report) -> str | None:
+        """The http address that the run's page will have."""
+        home = self.home_url()
+        return home and home.removesuffix(_HOME) + state.run_page(run_key(report))
+
+    def add(self, report: Report) -> None:
+        """Adds the run. Adding it again changes nothing."""
+        self._catch_up(self.store, self._add(report))
+
+    def rebuild(self, store: ResultStore) -> int:
+        """Writes every page anew from the stored results, and returns the number of runs."""
+        home, count = state.empty_home(), 0
+        suites: dict[str, State] = {}
+        for report in store.reports(oldest_first=True):
+            run, summaries = self._write_run(report)
+            suites |= {page: state.add_to_suite(suites.get(page), summary) for page, summary in summaries.items()}
+            self._list_run(home, run, summaries)
+            count += 1
+        for_each(lambda page: self._write("suite", page, state=suites[page]), list(suites))
+        written = self._change_home(lambda current: {**home, "earlier_site": current["earlier_site"]})
+        self._catch_up(store, written)  # with the runs that ended meanwhile
+        return count
+
+    def _add(self, report: Report) -> State:
+        """Pages are written before those that link to them, so a killed process leaves no broken link."""
+        run, summaries = self._write_run(report)
+
+        def update_suite(page: str) -> None:
+            def change(content: bytes | None) -> bytes:
+                return render("suite", page, state=state.add_to_suite(state.embedded(content), summaries[page]))
+
+            self.location.child(page).update(change, content_type=_HTML)
+
+        for_each(update_suite, list(summaries))
+        return self._change_home(lambda home: self._list_run(home, run, summaries))
+
+    def _catch_up(self, store: ResultStore | None, home: State) -> None:
+        for report in store.latest_except({run["key"] for run in home["runs"]}) if store else ():
+            self._add(report)
+
+    def _write_run(self, report: Report) -> tuple[State, dict[str, State]]:
+        parts = sections(report.validations)
+        self._write("run", state.run_page(run_key(report)), report=report, parts=parts)
+        return state.run_summary(report, parts), state.suite_summaries(report, parts)
+
+    def _list_run(self, home: State, run: State, summaries: dict[str, State]) -> State:
+        state.add_to_home(home, run, summaries)
+        if archive := state.take_archive(home):
+            self._write("archive", archive[0], runs=archive[1])
+        return home
+
+    def _change_home(self, edit: Callable[[State], State]) -> State:
+        written: State = {}
+
+        def change(content: bytes | None) -> bytes:
+            ours = state.embedded(content)
+            home = ours or state.empty_home()
+            if content and not ours:
+                # GX's home page is the only way into the pages that GX wrote, so it is kept.
+                self.location.child(_EARLIER_HOME).write(content, content_type=_HTML)
+                home["earlier_site"] = _EARLIER_HOME
+            written.update(edit(home))
+            return render("home", _HOME, state=written)
+
+        self.home.update(change, content_type=_HTML)
+        return written
+
+    def _write(self, template: str, page: str, **context: Any) -> None:
+        self.location.child(page).write(render(template, page, **context), content_type=_HTML)

@@ -1,0 +1,107 @@
+"""Validation results in a folder or a bucket, as GX keeps them."""
+
+import json
+from collections.abc import Container, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from attrs import frozen
+
+from prefect_dq.data.storage import Location, NotFound
+from prefect_dq.outputs import recent, stored_json
+from prefect_dq.outputs.keys import digest, run_folder, run_key, segment
+from prefect_dq.outputs.parallel import for_each
+from prefect_dq.outputs.stored_runs import assemble, group_keys
+from prefect_dq.report import Report, Validation
+
+# No file in it ends in .json, so GX takes none of them for a result.
+_INDEX_FOLDER = ".prefect_dq"
+_JOURNAL_RUNS = 32
+
+
+@frozen
+class ResultStore:
+    """One immutable object for each validation. Failures to read or write raise `SourceError`."""
+
+    location: Location
+
+    def save(self, report: Report) -> list[str]:
+        """Stores the report and returns its keys. Saving it again changes nothing, so a failed save can be retried.
+
+        The indexes are written first: wherever the process is killed, no stored result is missing from them.
+        """
+        objects: dict[str, bytes] = {}
+        histories: dict[str, list[bytes]] = {}
+        for position, validation in enumerate(report.validations):
+            stored = stored_json.dump(report, position)
+            content = json.dumps(stored, default=str)
+            # The key holds a digest of the content, so two validations cannot overwrite each other.
+            batch = segment("-".join(map(str, (validation.asset, *validation.identifiers.values()))))
+            objects[f"{run_folder(report, validation.suite)}/{batch}-{digest(content)}.json"] = content.encode()
+            line = recent.line(report, position, stored)
+            for identifiers in (None, validation.identifiers):
+                name = recent.file_name(validation.suite, validation.asset, identifiers)
+                histories.setdefault(name, []).append(line)
+        self._announce(run_key(report), sorted({key.rpartition("/")[0] for key in objects}))
+        for_each(lambda name: recent.add(self._history(name), histories[name]), list(histories))
+        keys = list(objects)
+        for_each(lambda key: self.location.child(key).write(objects[key], content_type="application/json"), keys)
+        return keys
+
+    def recent(
+        self,
+        suite: str,
+        asset: str,
+        identifiers: Mapping[str, Any] | None = None,
+        *,
+        limit: int,
+        good_only: bool = False,
+    ) -> list[tuple[datetime, Validation]]:
+        """Up to 130 of the latest validations that `save` stored, newest first, without sample rows, in one request.
+
+        `identifiers=None` means any partition. `good_only` keeps those that passed or warned.
+        """
+        return recent.read(self._history(recent.file_name(suite, asset, identifiers)), limit, good_only)
+
+    def reports(self, *, oldest_first: bool = False) -> Iterator[Report]:
+        """Every stored run, GX's own too, newest first. A run is read only when the iteration reaches it."""
+        runs = group_keys(entry.key for entry in self.location.list())
+        for keys in reversed(runs) if oldest_first else runs:
+            yield from (report for report, _ in self._read(keys))
+
+    def latest_except(self, known: Container[str]) -> Iterator[Report]:
+        """The last few runs that were stored whole, apart from those whose `run_key` is known."""
+        try:
+            journal = _journal(self._journal_file.read())
+        except NotFound:
+            return
+        for run, folders in journal.items():
+            if run not in known:
+                found = (f"{folder}/{entry.key}" for folder in folders for entry in self.location.child(folder).list())
+                for keys in group_keys(found):
+                    yield from (report for report, whole in self._read(keys) if whole and run_key(report) == run)
+
+    def _read(self, keys: Sequence[str]) -> Iterator[tuple[Report, bool]]:
+        return assemble(keys, for_each(lambda key: self.location.child(key).read(), keys))
+
+    def _announce(self, run: str, folders: list[str]) -> None:
+        def change(content: bytes | None) -> bytes:
+            runs = {**_journal(content), run: folders}
+            return json.dumps(dict(list(runs.items())[-_JOURNAL_RUNS:])).encode()
+
+        self._journal_file.update(change, content_type="application/json")
+
+    def _history(self, name: str) -> Location:
+        return self.location.child(_INDEX_FOLDER, "recent", name)
+
+    @property
+    def _journal_file(self) -> Location:
+        return self.location.child(_INDEX_FOLDER, "latest")
+
+
+def _journal(content: bytes | None) -> dict[str, list[str]]:
+    """The folders of the last runs. It only helps the docs catch up, so a damaged one is started afresh."""
+    try:
+        return dict(json.loads(content or "{}"))
+    except (ValueError, TypeError):
+        return {}

@@ -1,0 +1,176 @@
+"""A validation as GX's validation-result JSON, and back. What GX has no field for goes under `meta`."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from attrs import asdict
+
+from prefect_dq.outputs.keys import stamp
+from prefect_dq.report import SEVERITIES, Report, Result, RunStatus, Validation, worst
+from prefect_dq.report.checks import named_columns
+from prefect_dq.report.text import is_number
+from prefect_dq.suite import META_KEY
+
+FORMAT = 1
+
+Json = Mapping[str, Any]
+
+RUN_FIELDS = ("id", "name", "run_name", "fail_on", "seconds", "commit", "flow_run_id", "flow_run_url", "docs_url")
+_VALIDATION_FIELDS = ("rows", "status", "problem", "notes", "source")
+_RESULT_FIELDS = ("status", "error", "error_detail", "skip_reason", "engine", "fallback")
+
+
+def dump(report: Report, position: int) -> dict[str, Any]:
+    """The report's validation at `position`. As in GX, `success` means that every expectation was met."""
+    validation = report.validations[position]
+    total = len(validation.results)
+    met = sum(result.status in ("passed", "skipped") for result in validation.results)
+    return {
+        "success": validation.status == "passed",
+        "suite_name": validation.suite,
+        "statistics": {
+            "evaluated_expectations": total,
+            "successful_expectations": met,
+            "unsuccessful_expectations": total - met,
+            "success_percent": 100 * met / total if total else None,
+        },
+        "results": [_dump_result(result) for result in validation.results],
+        "suite_parameters": {},
+        "id": None,
+        "meta": {
+            "great_expectations_version": _gx_version(),
+            "expectation_suite_name": validation.suite,
+            "checkpoint_name": report.name,
+            "run_id": {"run_name": report.run_name, "run_time": report.started_at.isoformat()},
+            "validation_time": stamp(report.started_at),
+            "active_batch_definition": {
+                "datasource_name": META_KEY,
+                "data_connector_name": META_KEY,
+                "data_asset_name": validation.asset,
+                "batch_identifiers": dict(validation.identifiers),
+            },
+            "batch_spec": {"data_asset_name": validation.asset},
+            "batch_markers": {"ge_load_time": stamp(report.started_at)},
+            META_KEY: {
+                "format": FORMAT,
+                **{name: getattr(report, name) for name in RUN_FIELDS},
+                "quarantine": report.quarantine and asdict(report.quarantine),
+                "position": position,
+                "validations": len(report.validations),
+                **{name: getattr(validation, name) for name in _VALIDATION_FIELDS},
+                "schema": dict(validation.schema),
+                "identifier_columns": dict(validation.identifier_columns),
+            },
+        },
+    }
+
+
+def additions(stored: Json) -> Json:
+    """Our part of `meta`, which is empty in what GX wrote."""
+    ours: Json = (stored.get("meta") or {}).get(META_KEY) or {}
+    return ours
+
+
+def load(stored: Json) -> Validation:
+    """Reads what `dump` wrote, and what GX 0.13 to 1.x wrote."""
+    meta, ours = stored.get("meta") or {}, additions(stored)
+    if ours.get("format", FORMAT) > FORMAT:
+        raise ValueError("a later release of prefect-dq wrote it")
+    batch = meta.get("active_batch_definition") or meta.get("batch_kwargs") or {}
+    identifiers = batch.get("batch_identifiers") or {}
+    results = tuple(map(_load_result, stored["results"]))
+    if ours:
+        fields = {name: ours[name] for name in (*_VALIDATION_FIELDS, "schema", "identifier_columns")}
+    else:
+        identifiers = {key: part for key, part in identifiers.items() if part != "<DATAFRAME>"}
+        fields = {"rows": _rows(results), "status": _status(results, stored["success"])}
+    return Validation(
+        suite=str(stored.get("suite_name") or meta.get("expectation_suite_name") or "default"),
+        asset=str(batch.get("data_asset_name") or "data"),
+        identifiers=dict(identifiers),
+        results=results,
+        **fields,
+    )
+
+
+@cache
+def _gx_version() -> str:
+    return version("great-expectations")
+
+
+def _dump_result(result: Result) -> dict[str, Any]:
+    words = {name: text for name in ("notes", "description") if (text := getattr(result, name))}
+    ours = {name: text for name in _RESULT_FIELDS if (text := getattr(result, name)) is not None}
+    return {
+        "success": result.status in ("passed", "skipped"),
+        "expectation_config": {
+            "type": result.type,
+            "kwargs": dict(result.kwargs),
+            "meta": dict(result.meta),
+            "severity": result.severity,
+            **words,
+        },
+        "result": dict(result.result),
+        "exception_info": {
+            "raised_exception": result.status == "errored",
+            "exception_message": result.error,
+            "exception_traceback": None,
+        },
+        "meta": {META_KEY: {**ours, "columns": result.columns}},
+    }
+
+
+def _load_result(stored: Json) -> Result:
+    config = stored["expectation_config"]
+    kwargs, meta = dict(config.get("kwargs") or {}), dict(config.get("meta") or {})
+    if ours := additions(stored):
+        fields = {name: ours.get(name) for name in _RESULT_FIELDS} | {"columns": tuple(ours["columns"])}
+        notes = config.get("notes")
+    else:
+        kwargs.pop("batch_id", None)
+        fields = {**_outcome(stored), "columns": tuple(named_columns(kwargs))}
+        notes = _notes(config.get("notes") or meta.get("notes"))
+    return Result(
+        type=str(config.get("type") or config["expectation_type"]),
+        kwargs=kwargs,
+        severity=config["severity"] if config.get("severity") in SEVERITIES else "critical",
+        result=dict(stored.get("result") or {}),
+        notes=notes,
+        description=config.get("description"),
+        meta=meta,
+        **fields,
+    )
+
+
+def _outcome(stored: Json) -> dict[str, Any]:
+    # GX writes either one exception, or one for each metric.
+    info = stored.get("exception_info") or {}
+    for raised in (info, *info.values()):
+        if isinstance(raised, Mapping) and raised.get("raised_exception"):
+            detail = raised.get("exception_message")
+            return {"status": "errored", "error": "GX could not evaluate it.", "error_detail": detail}
+    return {"status": "passed" if stored["success"] else "failed"}
+
+
+def _notes(notes: Any) -> str | None:
+    content = notes.get("content") if isinstance(notes, Mapping) else notes
+    return "\n".join(map(str, content)) if isinstance(content, list) else content and str(content)
+
+
+def _rows(results: tuple[Result, ...]) -> int | None:
+    for result in results:
+        key = "observed_value" if result.type.startswith("expect_table_row_count") else "element_count"
+        if is_number(result.result.get(key)) and not result.kwargs.get("row_condition"):
+            return int(result.result[key])
+    return None
+
+
+def _status(results: tuple[Result, ...], success: bool) -> RunStatus:
+    statuses: list[RunStatus] = [
+        "errored" if result.status == "errored" else "failed" if result.severity == "critical" else "warned"
+        for result in results
+        if result.status != "passed"
+    ]
+    return worst(statuses or ["passed" if success else "failed"])
