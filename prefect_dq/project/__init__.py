@@ -1,6 +1,7 @@
 """Reads GX projects of any version without changing them. Nothing outside this package knows GX's versions."""
 
 from prefect_dq.project.assets.batches import runtime_batch
+from prefect_dq.project.authoring.saving import save_suite
 from prefect_dq.project.loading import load_checkpoint, load_suite, open_project, read_validations
 from prefect_dq.project.model import Checkpoint, DocsSite, ValidationSpec
 from prefect_dq.project.paths import find_project_root
@@ -19,4 +20,5 @@ __all__ = [
     "open_project",
     "read_validations",
     "runtime_batch",
+    "save_suite",
 ]

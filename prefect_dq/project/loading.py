@@ -13,7 +13,7 @@ from prefect_dq.project.checkpoints import build_validations
 from prefect_dq.project.documents import read_document
 from prefect_dq.project.entries import checked, naming
 from prefect_dq.project.model import Checkpoint, ValidationSpec
-from prefect_dq.project.paths import CONFIG_FILE, find_project_root, project_root
+from prefect_dq.project.paths import find_project_root, project_root
 from prefect_dq.project.project import Project
 from prefect_dq.project.suites import build_suite
 from prefect_dq.suite import Suite
@@ -36,12 +36,7 @@ def open_project(
             )
         folder = Path(context.root_directory) if context.root_directory else None
         return Project(folder, context, credentials, allow_plugins)
-    if not (folder := find_project_root() if root is None else project_root(root)):
-        raise ProjectError(
-            f"No GX project at or above {Path.cwd()}: no gx/ or great_expectations/ folder holds a {CONFIG_FILE}. "
-            "Name its folder, or make one with `prefect-dq init`."
-        )
-    return Project(folder, None, credentials, allow_plugins)
+    return Project(project_root(root), None, credentials, allow_plugins)
 
 
 def load_suite(suite: Any, project: Project | None = None, credentials: Any = None) -> Suite:

@@ -1,12 +1,22 @@
 """What a project holds, whichever version of GX wrote it."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 from attrs import field, frozen
 
 from prefect_dq.data.storage import Location
+from prefect_dq.errors import ProjectError
+from prefect_dq.project.entries import Document
 from prefect_dq.suite import Suite
+
+
+class NeedsData(ProjectError):
+    """The asset is sound, but its data comes at run time."""
+
+    @classmethod
+    def of(cls, asset: str) -> Self:
+        return cls(f"The asset {asset!r} takes its data at run time, and none was given. Pass `batch_request=`.")
 
 
 @frozen
@@ -31,6 +41,17 @@ class Request:
     runtime: Mapping[str, Any] = field(factory=dict, repr=False)  # a frame, a path or a query
     identifiers: Mapping[str, Any] = field(factory=dict)  # the labels of runtime data
     live_datasource: Any = field(default=None, repr=False)
+
+
+@frozen(repr=False)
+class Asset:
+    """All that is needed to open one asset. `partitioner` splits files by name, and `splitter` rows by value."""
+
+    name: str
+    datasource: Document
+    settings: Document
+    partitioner: Document | None = None
+    splitter: Document | None = None
 
 
 @frozen(eq=False)

@@ -18,8 +18,15 @@ def find_project_root() -> Path | None:
     return next(filter(None, map(root_in, (here, *here.parents))), None)
 
 
-def project_root(given: str | os.PathLike[str]) -> Path:
-    """The GX folder, given itself, its configuration file or the folder above it."""
+def project_root(given: str | os.PathLike[str] | None) -> Path:
+    """The GX folder, given itself, its configuration file, the folder above it, or nothing to search for it."""
+    if given is None:
+        if root := find_project_root():
+            return root
+        raise ProjectError(
+            f"No GX project at or above {Path.cwd()}: no gx/ or great_expectations/ folder holds a {CONFIG_FILE}. "
+            "Name its folder, or make one with `prefect-dq init`."
+        )
     if not isinstance(given, str | os.PathLike) or "\0" in os.fspath(given):
         raise ProjectError(f"A project is given by its folder, not by this {type(given).__name__}. Pass a path.")
     path = Path(os.path.abspath(os.path.expanduser(given)))  # noqa: PTH100, PTH111 - keeps symbolic links as given

@@ -5,8 +5,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from attrs import evolve
-
 from prefect_dq.data.batch import Batch
 from prefect_dq.data.storage import Location, locate
 from prefect_dq.errors import ProjectError
@@ -16,17 +14,19 @@ from prefect_dq.project.assets.choice import chosen_values
 from prefect_dq.project.checkpoints import build_checkpoint
 from prefect_dq.project.documents import read_document
 from prefect_dq.project.entries import Document, checked, entry, named, naming, required, unknown
-from prefect_dq.project.model import Checkpoint, DocsSite, Request
+from prefect_dq.project.model import Asset, Checkpoint, DocsSite, Request
 from prefect_dq.project.paths import CONFIG_FILE, portable
 from prefect_dq.project.plugins import import_named, import_plugins
 from prefect_dq.project.stores import FileStore, LiveStore, backend_location
 from prefect_dq.project.suites import build_suite
+from prefect_dq.project.upgrade.block import runtime_asset, upgrade_block_asset
 from prefect_dq.project.upgrade.checkpoints import is_old_checkpoint, upgrade_checkpoint
 from prefect_dq.project.upgrade.config import upgrade_config
-from prefect_dq.project.upgrade.datasources import Asset, runtime_asset, upgrade_block_asset, upgrade_fluent_asset
+from prefect_dq.project.upgrade.fluent import upgrade_fluent_asset
 from prefect_dq.project.variables import Variables
 from prefect_dq.suite import Suite
 
+_SHORTEST_SECRET = 4  # scrubbing a shorter one would garble every message
 _NOUNS = {
     "expectations_store": "suite",
     "checkpoint_store": "checkpoint",
@@ -56,7 +56,7 @@ class Project:
     @property
     def secrets(self) -> frozenset[str]:
         """The passwords, tokens and webhooks in the parts that have been used so far."""
-        return frozenset(self.variables.secrets)
+        return frozenset(secret for secret in tuple(self.variables.secrets) if len(secret) >= _SHORTEST_SECRET)
 
     def suite_names(self) -> list[str]:
         return list(self.suite_paths())
@@ -73,27 +73,20 @@ class Project:
     def checkpoint_names(self) -> list[str]:
         return list(self.store("checkpoint_store").paths())
 
-    def checkpoint(self, name: str) -> Checkpoint:
+    def checkpoint(self, name: str, *, fill: bool = True) -> Checkpoint:
+        """Without `fill`, variables stay as they are written."""
         document, where = self.store("checkpoint_store").read(name)
         with naming(where):
-            return self.build_checkpoint(checked(document, dict, "A checkpoint") | {"name": name})
+            document = checked(document, dict, "A checkpoint") | {"name": name}
+            return self.build_checkpoint(document) if fill else build_checkpoint(self._upgraded(document), build_suite)
 
     def build_checkpoint(self, document: Mapping[str, Any]) -> Checkpoint:
-        filled = self.variables.fill(self.upgraded_checkpoint(document), strict=is_old_checkpoint(document))
+        filled = self.variables.fill(self._upgraded(document), strict=is_old_checkpoint(document))
         checkpoint = build_checkpoint(filled, build_suite)
         for action in checkpoint.actions if self.allow_plugins else ():
             if isinstance(action, dict) and (module := entry(action, "module_name", str)):
                 import_named(module, self.plugins_folder)
         return checkpoint
-
-    def upgraded_checkpoint(self, document: Mapping[str, Any]) -> Document:
-        """In the 1.x shape, with its validation definitions inline and its variables not yet filled in."""
-        upgraded = upgrade_checkpoint(document, lambda name: self.store("checkpoint_store").read(name)[0])
-        if not is_old_checkpoint(document):
-            upgraded["validation_definitions"] = list(
-                map(self._inline, entry(document, "validation_definitions", list))
-            )
-        return upgraded
 
     @property
     def results_store(self) -> Location | None:
@@ -141,19 +134,12 @@ class Project:
         return {name: live.dump_datasource(source) for name, source in self.context.data_sources.all().items()}
 
     def filled(self, asset: Asset, request: Request) -> Asset:
-        """Queries and patterns have dollar signs of their own, so only the datasource is held to GX's strict rule."""
         variables = self.variables
         if (owner := getattr(request.live_datasource, "data_context", None)) not in (None, self.context):
             variables = Variables(lambda: owner.config_variables, owner.runtime_environment, variables.secrets)
-        settings = asset.settings if request.runtime else variables.fill(asset.settings, strict=False)
-        partitioner = asset.partitioner
-        if partitioner and "${" in str(partitioner.get("regex")):
-            partitioner = variables.fill(partitioner, strict=False)
         datasource = {key: value for key, value in asset.datasource.items() if key != "assets"}
-        splitter = variables.fill(asset.splitter, strict=False)
-        return evolve(
-            asset, datasource=variables.fill(datasource), settings=settings, partitioner=partitioner, splitter=splitter
-        )
+        parts = map(variables.fill_braces, (asset.settings, asset.partitioner, asset.splitter))
+        return Asset(asset.name, variables.fill(datasource), *parts)
 
     def store(self, name: str) -> FileStore | LiveStore:
         if self.context is not None:
@@ -186,6 +172,15 @@ class Project:
         if self.context is not None:
             return live.dump_config(self.context)
         return read_document(locate(self.config_file)) if self.root else {"config_version": 4, "stores": _IN_MEMORY}
+
+    def _upgraded(self, document: Mapping[str, Any]) -> Document:
+        """In the 1.x shape, with its validation definitions inline and its variables not yet filled in."""
+        upgraded = upgrade_checkpoint(document, lambda name: self.store("checkpoint_store").read(name)[0])
+        if not is_old_checkpoint(document):
+            upgraded["validation_definitions"] = list(
+                map(self._inline, entry(document, "validation_definitions", list))
+            )
+        return upgraded
 
     def _inline(self, reference: Any) -> Any:
         if not isinstance(reference, Mapping) or "data" in reference:

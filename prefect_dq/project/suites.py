@@ -53,6 +53,7 @@ def _is_expectation(source: Any) -> bool:
 def _build_expectation(source: Any, place: int) -> ExpectationSpec:
     if isinstance(source, ExpectationSpec):
         return source
+    fields: Document
     with naming(f"Expectation {place}"):
         if live.is_gx(source, "Expectation"):
             fields = live.dump_expectation(source) | {"implementation": type(source)}
@@ -67,4 +68,5 @@ def _build_expectation(source: Any, place: int) -> ExpectationSpec:
         severity = str(getattr(fields["severity"], "value", fields["severity"])).lower()
         if severity not in _SEVERITIES:
             raise ProjectError(f"The severity {severity!r} is unknown. Use one of: {', '.join(_SEVERITIES)}.")
-    return ExpectationSpec(**(fields | {"severity": severity}))
+    fields["severity"] = severity
+    return ExpectationSpec(**fields)

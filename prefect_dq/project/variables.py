@@ -10,8 +10,16 @@ from urllib.parse import unquote
 from prefect_dq.errors import ProjectError
 
 _REFERENCE = re.compile(r"\\\$|\$\{([^{}]*)\}|\$([_a-zA-Z][_a-zA-Z0-9]*)")
-_SECRET_NAME = re.compile(r"pass(word|wd|phrase)|(^|_)(pass|pwd|pw)$|secret|token|webhook|(^|_)key$|apikey", re.I)
+_SECRET_NAME = re.compile(
+    r"(password|passwd|passphrase|(^|_)(pass|pwd|pw)|secret|token|(api|access|account|private|routing|secret)_?key)$"
+    r"|webhook",
+    re.I,
+)
 _URL_PASSWORD = re.compile(r"://[^:/@]*:(.+)@|[?&;](?:password|pwd|access_token)=([^&;]+)", re.I)
+
+
+class MissingVariable(ProjectError):
+    """A variable is not set here, though it may be where the project runs."""
 
 
 class Variables:
@@ -46,6 +54,12 @@ class Variables:
         self.secrets.update(secret for _, secret in secrets_in(value, key))
         return value
 
+    def fill_braces(self, value: Any) -> Any:
+        """For queries, patterns and reader options, whose dollar signs are their own unless they hold a `${`."""
+        if isinstance(value, dict):
+            return {name: self.fill_braces(item) for name, item in value.items()}
+        return self.fill(value, strict=False) if isinstance(value, str) and "${" in value else value
+
     def _value_of(self, reference: re.Match[str], strict: bool) -> Any:
         if not reference.lastindex:
             return "$"
@@ -59,8 +73,8 @@ class Variables:
         if reference[2] and not strict:
             return reference[0]
         if reference[2] and not name.isupper():  # more likely the tail of a password than a name, so it is not shown
-            raise ProjectError("A `$` starts a variable that is not set. Set it, or write \\$ for a dollar sign.")
-        raise ProjectError(f"The variable {name} is not set. Set it in the environment or in config_variables.yml.")
+            raise MissingVariable("A `$` starts a variable that is not set. Set it, or write \\$ for a dollar sign.")
+        raise MissingVariable(f"The variable {name} is not set. Set it in the environment or in config_variables.yml.")
 
 
 def has_variable(text: str) -> bool:

@@ -7,15 +7,16 @@ from typing import Any
 from attrs import evolve
 
 from prefect_dq.data.batch import Batch
+from prefect_dq.data.tables.formats import EXTENSIONS
 from prefect_dq.errors import ProjectError
 from prefect_dq.project.assets.choice import partitioning_of
-from prefect_dq.project.assets.files import FORMATS, file_batches
+from prefect_dq.project.assets.files import file_batches
 from prefect_dq.project.assets.tables import SQL_TYPES, table_batch
-from prefect_dq.project.assets.through_gx import loaded_batches, refuse_pickle
+from prefect_dq.project.assets.through_gx import loaded_batches
 from prefect_dq.project.entries import checked, entry, required, unknown
-from prefect_dq.project.model import Request
+from prefect_dq.project.model import Asset, NeedsData, Request
 from prefect_dq.project.requests import read_request
-from prefect_dq.project.upgrade.datasources import Asset, runtime_asset, splitter_of
+from prefect_dq.project.upgrade.block import runtime_asset, splitter_of
 
 _OUR_FILES = ("pandas", "pandas_filesystem", "pandas_s3")
 _PLACES = ("", "_filesystem", "_dbfs", "_s3", "_gcs", "_abs")
@@ -45,7 +46,8 @@ def frame_batch(request: Request) -> Batch | None:
 
 def check_supported(asset: Asset) -> None:
     """Raises for an asset that can never be opened. It connects to nothing."""
-    refuse_pickle(entry(asset.settings, "type", str))
+    if (reader := entry(asset.settings, "type", str)) in ("pickle", "hdf"):
+        raise ProjectError(f"A {reader} file can run code when it is read, so it is refused. Save the data as Parquet.")
     if (kind := required(asset.datasource, "type")) not in _TYPES:
         raise unknown("datasource type", kind, _TYPES)
     if asset.settings.get("type") == "query" and kind not in SQL_TYPES:
@@ -58,12 +60,9 @@ def batches_of(asset: Asset, request: Request, root: Path | None, credentials: A
     if kind == "dataframe":
         if batch := frame_batch(request):
             return [batch]
-        raise ProjectError(
-            f"The asset {asset.name!r} takes its data at run time, and none was given. "
-            'Pass `batch_request=`, or batch_parameters={"dataframe": ...}.'
-        )
+        raise NeedsData.of(asset.name)
     if asset.datasource["type"] in SQL_TYPES:
         return [table_batch(asset, request, root)]
-    if asset.datasource["type"] in _OUR_FILES and kind in FORMATS:
+    if asset.datasource["type"] in _OUR_FILES and kind in (None, "table", *EXTENSIONS):
         return file_batches(asset, request, root, credentials)
     return loaded_batches(asset, request, root)

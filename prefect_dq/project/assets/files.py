@@ -8,15 +8,16 @@ from typing import Any
 from prefect_dq.data.batch import Batch, FileData
 from prefect_dq.data.local import disk_errors
 from prefect_dq.data.storage import locate
+from prefect_dq.data.tables.formats import format_of
 from prefect_dq.errors import ProjectError, SourceError, did_you_mean
 from prefect_dq.project.assets.choice import choose_files, partitioning_of
 from prefect_dq.project.entries import Document, entries, entry, required
-from prefect_dq.project.model import Request
+from prefect_dq.project.model import Asset, Request
 from prefect_dq.project.paths import candidates, existing, portable
 from prefect_dq.project.stores import s3_credentials
-from prefect_dq.project.upgrade.datasources import Asset
 
-FORMATS = {None: None, "csv": "csv", "table": "tsv", "parquet": "parquet", "json": "json", "excel": "excel"}
+# A key of `batch_metadata`: read the file as `fetch_data` does, as when its suite was learned.
+UNDECLARED = "prefect_dq_detects_format"
 PATH_KEYS = ("path", "filepath_or_buffer", "path_or_buf", "path_or_buffer", "io")
 _NOT_READER_OPTIONS = {"type", "connect_options", "batch_metadata", "row_limit", "kwargs", *PATH_KEYS}
 
@@ -29,9 +30,11 @@ def file_batches(asset: Asset, request: Request, root: Path | None, credentials:
     options = reader_options(asset)
     if "row_limit" in asset.settings:
         options["nrows"] = asset.settings["row_limit"]
-    kind = FORMATS[asset.settings.get("type")]
+    kind, declared = asset.settings.get("type"), True
+    if entry(asset.settings, "batch_metadata", dict).get(UNDECLARED):
+        kind, options, declared = None, {}, False
     return [
-        Batch(FileData(url, kind, options, credentials, declared=True), asset.name, identifiers, partitioning)
+        Batch(FileData(url, kind, options, credentials, declared), asset.name, identifiers, partitioning)
         for url, identifiers in chosen_urls(asset, request, root, credentials).items()
     ]
 
@@ -39,6 +42,12 @@ def file_batches(asset: Asset, request: Request, root: Path | None, credentials:
 def reader_options(asset: Asset) -> Document:
     options: Document = asset.settings | entry(asset.settings, "kwargs", dict)
     return {name: value for name, value in options.items() if name not in _NOT_READER_OPTIONS}
+
+
+def type_by_name(name: str) -> str:
+    """The GX asset type for a file of that name."""
+    kind, _ = format_of(locate(name), None, {})
+    return {"tsv": "csv", "jsonl": "json"}.get(kind, kind)
 
 
 def is_single_file(asset: Asset) -> bool:
@@ -98,6 +107,15 @@ def folders_of(datasource: Mapping[str, Any], root: Path | None) -> list[Path]:
     return candidates(folder, root)
 
 
+def key_prefix(asset: Asset) -> str:
+    """The start of the asset's keys in its bucket. By GX's rule it is a folder unless its last part has a dot."""
+    options = entry(asset.settings, "connect_options", dict)
+    prefix = str(
+        next((text for key, text in options.items() if key.endswith(("_prefix", "_starts_with"))), "") or ""
+    ).strip()
+    return prefix if "." in prefix.rpartition("/")[2] else f"{prefix.rstrip('/')}/".lstrip("/")
+
+
 def _list_folder(folder: Path, glob: str) -> list[str]:
     try:
         with disk_errors("list", folder):
@@ -110,10 +128,7 @@ def _list_folder(folder: Path, glob: str) -> list[str]:
 def _list_bucket(asset: Asset, options: Mapping[str, Any], credentials: Any) -> tuple[str, list[str]]:
     """A connector's regex sees the whole key, and a fluent asset's what follows the prefix."""
     bucket = f"s3://{required(asset.datasource, 'bucket')}"
-    prefix = entry(options, "s3_prefix", str, "").strip()
-    folder, _, start = prefix.rpartition("/")
-    if "." not in start:  # GX's rule for telling a folder from the start of a file's name
-        folder, start = prefix.rstrip("/"), ""
+    folder, _, start = key_prefix(asset).rpartition("/")
     recursive = bool(options.get("s3_recursive_file_discovery")) or options.get("s3_delimiter") == ""
     listed = locate(f"{bucket}/{folder}", credentials).list(recursive=recursive, starting_with=start)
     names = [found.key for found in listed if _is_data(found.key.rpartition("/")[2])]

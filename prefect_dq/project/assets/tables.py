@@ -9,8 +9,7 @@ from prefect_dq.errors import ProjectError
 from prefect_dq.project.assets.choice import partitioning_of
 from prefect_dq.project.assets.connections import connection_of, default_schema
 from prefect_dq.project.entries import entry, required
-from prefect_dq.project.model import Request
-from prefect_dq.project.upgrade.datasources import Asset
+from prefect_dq.project.model import Asset, Request
 
 SQL_TYPES = {
     *("sql", "sqlite", "postgres", "alloy", "aurora", "citus", "neon", "redshift", "snowflake", "bigquery"),

@@ -1,32 +1,16 @@
-"""Assets that GX's own classes open: Spark, Google Cloud, Azure, and the rarer pandas readers."""
+"""Assets that GX's own classes open: Spark, Google Cloud, Azure, and pandas readers that need no file."""
 
 import os
 import re
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from prefect_dq.data.batch import Batch
-from prefect_dq.errors import DataQualityError, ProjectError, SourceError
+from prefect_dq.errors import DataQualityError, SourceError
 from prefect_dq.project.assets import files
 from prefect_dq.project.assets.choice import choose_files, partitioning_of
 from prefect_dq.project.entries import Document, entry
-from prefect_dq.project.model import Request
-from prefect_dq.project.upgrade.datasources import Asset
-
-_TYPES_BY_SUFFIX = {".parq": "parquet", ".pqt": "parquet", ".tsv": "csv", ".xls": "excel", ".xlsx": "excel"}
-_TYPES_BY_SUFFIX |= {".sas7bdat": "sas", ".xpt": "sas", ".pkl": "pickle"}
-_PICKLED = ("pickle", "hdf")
-
-
-def type_by_name(name: str) -> str:
-    """The asset type that 0.x takes a file to have."""
-    suffix = PurePosixPath(name.lower().removesuffix(".gz")).suffix
-    return _TYPES_BY_SUFFIX.get(suffix, suffix.lstrip("."))
-
-
-def refuse_pickle(kind: Any) -> None:
-    if kind in _PICKLED:
-        raise ProjectError(f"A {kind} file runs code when it is read, so it is refused. Save the data as Parquet.")
+from prefect_dq.project.model import Asset, Request
 
 
 def loaded_batches(asset: Asset, request: Request, root: Path | None) -> list[Batch]:
@@ -57,7 +41,6 @@ def _load(asset: Asset, request: Request, root: Path | None) -> list[Batch]:
         return [Batch(frame, asset.name, request.identifiers, partitioning_of(asset.splitter, request))]
 
     def asset_of(file_type: str) -> Any:
-        refuse_pickle(file_type)
         if file_type not in source.get_asset_names():
             getattr(source, f"add_{file_type}_asset")(file_type, **options)
         return source.get_asset(file_type)
@@ -65,14 +48,13 @@ def _load(asset: Asset, request: Request, root: Path | None) -> list[Batch]:
     # GX lists and reads, but the choice is ours: it would check the last file only.
     listing = asset_of(kind or "csv")
     keys = [found["path"] for found in listing.get_batch_identifiers_list(listing.build_batch_request())]
-    prefix = next((text for key, text in options.items() if key.endswith(("_prefix", "_starts_with"))), "")
-    folder = prefix if "." in prefix.rpartition("/")[2] else f"{prefix.rstrip('/')}/".lstrip("/")
+    folder = files.key_prefix(asset)
     names = keys if (asset.partitioner or {}).get("whole_key") else [key.removeprefix(folder) for key in keys]
     if not (chosen := files.label(choose_files(names, asset.partitioner or {}, request), asset)):
         raise files.nothing_matches(asset, request, {f"the {source.type} datasource": names})
     batches = []
     for name, identifiers in chosen.items():
-        reader = asset_of(kind or type_by_name(name))
+        reader = asset_of(kind or files.type_by_name(name))
         relative = name.removeprefix(folder) if names is keys else name
         only = FileNamePartitionerPath(regex=re.compile(f"{re.escape(relative)}$"))
         frame = reader.get_batch(reader.build_batch_request(partitioner=only)).data.dataframe
@@ -82,7 +64,7 @@ def _load(asset: Asset, request: Request, root: Path | None) -> list[Batch]:
 
 def _new_datasource(asset: Asset, root: Path | None) -> Any:
     """In a context of its own: GX shares an engine, and so its data, among the users of a datasource."""
-    from great_expectations.data_context import EphemeralDataContext
+    from great_expectations.data_context.data_context.ephemeral_data_context import EphemeralDataContext
     from great_expectations.data_context.types.base import DataContextConfig, InMemoryStoreBackendDefaults
 
     settings: Document = dict(asset.datasource)

@@ -28,7 +28,7 @@ def upgrade_config(config: Mapping[str, Any]) -> Document:
         usual = {"store_backend": folder_backend(folder)}
         # A name that matches no store is kept as text, and reported when that store is needed.
         store = declared.get(chosen, chosen) if chosen else declared.get(name, usual)
-        stores[name] = store | {"class_name": kind} if isinstance(store, dict) else store
+        stores[name] = {"class_name": kind} | store if isinstance(store, dict) else store
     return {
         "config_version": _version_of(config),
         "config_variables_file_path": entry(config, "config_variables_file_path", str),

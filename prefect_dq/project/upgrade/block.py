@@ -1,4 +1,4 @@
-"""An asset of a 0.x datasource, as a 1.x datasource, asset and partitioner.
+"""An asset of a block-style datasource, as a 1.x datasource, asset and partitioner.
 
 A file partitioner gains the keys `group_names`, `fixed`, `sorters` and `whole_key`, and an asset gains `row_limit`.
 """
@@ -6,11 +6,9 @@ A file partitioner gains the keys `group_names`, `fixed`, `sorters` and `whole_k
 from collections.abc import Mapping
 from typing import Any
 
-from attrs import frozen
-
 from prefect_dq.errors import ProjectError
-from prefect_dq.project.entries import Document, checked, entries, entry, named, required, unknown
-from prefect_dq.project.model import Request
+from prefect_dq.project.entries import Document, entries, entry, named, required, unknown
+from prefect_dq.project.model import Asset, NeedsData, Request
 
 _ENGINES = {"PandasExecutionEngine": "pandas", "SparkDFExecutionEngine": "spark", "SqlAlchemyExecutionEngine": "sql"}
 _NOT_ENGINE_OPTIONS = {
@@ -30,44 +28,6 @@ _PLACES = {
     ),
 }
 _SQL_CONNECTORS = ("InferredAssetSqlDataConnector", "ConfiguredAssetSqlDataConnector")
-
-
-@frozen
-class Asset:
-    """All that is needed to open one asset. `partitioner` splits files by name, and `splitter` rows by value."""
-
-    name: str
-    datasource: Document
-    settings: Document
-    partitioner: Document | None = None
-    splitter: Document | None = None
-
-
-def upgrade_fluent_asset(datasource: Mapping[str, Any], request: Request) -> Asset:
-    """Up to 0.18 the asset held what a batch definition now does."""
-    settings = named(entry(datasource, "assets", dict), request.asset or "", "data asset")
-    definitions = entry(settings, "batch_definitions", dict)
-    order = [_order_by(key) for key in entry(settings, "order_by", list)]
-    if request.batch_definition is not None:
-        partitioner = entry(named(definitions, request.batch_definition, "batch definition"), "partitioner", dict)
-    elif request.partitioner:
-        partitioner = dict(request.partitioner)
-    elif regex := entry(settings, "batching_regex", str):
-        partitioner = {"regex": regex, "sorters": order}
-    elif partitioner := entry(settings, "splitter", dict) or entry(settings, "partitioner", dict):
-        partitioner["sort_ascending"] = not (order and order[0]["orderby"] == "desc")
-    for key in ("name", "id", "batch_definitions", "order_by", "batching_regex", "splitter", "partitioner"):
-        settings.pop(key, None)
-    source = {key: value for key, value in datasource.items() if key not in ("assets", "id", "name")}
-    by_name, by_value = (partitioner, None) if "regex" in partitioner else (None, partitioner or None)
-    return Asset(request.asset or "", source, settings, by_name, by_value)
-
-
-def _order_by(key: Any) -> Document:
-    if isinstance(key, str):
-        return {"name": key.lstrip("+-"), "orderby": "desc" if key.startswith("-") else "asc"}
-    key = checked(key, dict, "Each item of `order_by`")
-    return {"name": required(key, "key"), "orderby": "desc" if key.get("reverse") else "asc"}
 
 
 def upgrade_block_datasource(block: Mapping[str, Any]) -> Document:
@@ -110,7 +70,7 @@ def upgrade_block_asset(block: Mapping[str, Any], request: Request) -> Asset:
     connector = named(connectors, request.connector or only, "data connector")
     kind = required(connector, "class_name")
     if kind == "RuntimeDataConnector":
-        raise ProjectError(f"The asset {name!r} takes its data at run time, and none was given. Pass `batch_request=`.")
+        raise NeedsData.of(name)
     if not name:
         raise ProjectError("The batch request has no `data_asset_name`. Add it.")
     if datasource["type"] == "sql" and kind in _SQL_CONNECTORS:
@@ -208,7 +168,8 @@ def _passthrough(connector: Mapping[str, Any], asset: Mapping[str, Any], request
 def _reader_settings(passthrough: Mapping[str, Any]) -> Document:
     """Without a reader method, the type is left to each file's name."""
     method = entry(passthrough, "reader_method", str, "")
-    return dict(entry(passthrough, "reader_options", dict)) | {"type": method.removeprefix("read_") or None}
+    settings: Document = entry(passthrough, "reader_options", dict) | {"type": method.removeprefix("read_") or None}
+    return settings | _picked(passthrough, {"batch_metadata": "batch_metadata"})
 
 
 def splitter_of(holder: Mapping[str, Any]) -> Document | None:

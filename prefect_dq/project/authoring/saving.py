@@ -1,0 +1,132 @@
+"""Adding a suite with its checkpoint to a project, which is made if there is none."""
+
+import copy
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from attrs import evolve
+
+from prefect_dq.data.batch import FileData
+from prefect_dq.data.files import list_files
+from prefect_dq.data.storage import Location, locate
+from prefect_dq.data.tables.formats import format_of
+from prefect_dq.errors import ProjectError
+from prefect_dq.project.assets.files import UNDECLARED, type_by_name
+from prefect_dq.project.authoring.draft import Draft, as_json, as_yaml, new_config, suite_file, with_datasources
+from prefect_dq.project.authoring.old_shapes import old_checkpoint, old_suite
+from prefect_dq.project.documents import read_document
+from prefect_dq.project.entries import Document
+from prefect_dq.project.loading import load_suite
+from prefect_dq.project.paths import CONFIG_FILE, root_in
+from prefect_dq.project.project import Project
+from prefect_dq.suite import Suite
+
+_UPDATE_DOCS = {"type": "update_data_docs", "name": "update_data_docs", "site_names": []}
+_READER_OPTIONS: dict[str, Document] = {"tsv": {"sep": "\t"}, "jsonl": {"lines": True}}
+_PATH_ARGUMENTS = {"parquet": "path", "feather": "path", "orc": "path", "spss": "path", "json": "path_or_buf"}
+_PATH_ARGUMENTS |= {"excel": "io", "html": "io", "xml": "path_or_buffer"}
+
+
+class Saved(NamedTuple):
+    suite: str
+    checkpoint: str
+    root: Path
+    suite_file: str
+
+
+def new_root(folder: Path) -> Path:
+    folder = Path(os.path.normpath(folder.absolute()))
+    return folder if folder.name in ("gx", "great_expectations") else folder / "gx"
+
+
+def save_suite(
+    root: Path, suite: Any, *, dataset: str, data_url: str | None, overwrite: bool, credentials: Any = None
+) -> Saved:
+    """Writes the suite under expectations/<dataset>/, with a checkpoint that runs it on `data_url`.
+
+    Without a URL, the checkpoint takes its data at run time. A project is made in `root` if it has none.
+    """
+    loaded = load_suite(suite)
+    loaded = evolve(loaded, name=f"{dataset}.{loaded.name.removeprefix(f'{dataset}.')}")
+    if not all(part.strip() for part in loaded.name.split(".")) or set(loaded.name) & set("/\\\0"):
+        raise ProjectError(f"{loaded.name!r} cannot name a suite. Leave out slashes and empty parts.")
+    if not (found := root_in(Path(os.path.normpath(Path(root).absolute())))):
+        found = new_root(Path(root))
+        draft = _draft(loaded, dataset, dataset, _asset(data_url, found, credentials), {})
+        file = suite_file(locate(found / "expectations"), loaded.name)
+        _refuse_existing([file], overwrite)
+        draft.write_project(found, new_config())
+        return Saved(loaded.name, dataset, found, file.url)
+
+    project = Project(found, credentials=credentials)
+    suites, checkpoints = (_folder(project, store) for store in ("expectations_store", "checkpoint_store"))
+    name, asset = _checkpoint_name(project, dataset, loaded.name), _asset(data_url, found, credentials)
+    if project.config["config_version"] < 4:
+        files = {
+            suite_file(suites, loaded.name): as_json(old_suite(loaded)),
+            checkpoints.child(f"{name.replace('.', '/')}.yml"): as_yaml(old_checkpoint(name, loaded, dataset, asset)),
+        }
+        _refuse_existing(list(files), overwrite)
+    else:
+        draft = _draft(loaded, name, dataset, asset, project.config["fluent_datasources"])
+        files = draft.files(suites, _folder(project, "validation_definition_store"), checkpoints)
+        _refuse_existing(list(files), overwrite)
+        _keep_id(files, suite_file(suites, loaded.name), draft.suites[loaded.name]["id"])
+        config = locate(found / CONFIG_FILE)
+        files = {config: with_datasources(config.read(), draft.datasources)} | files
+    for file, content in files.items():
+        file.write(content)
+    return Saved(loaded.name, name, found, suite_file(suites, loaded.name).url)
+
+
+def path_asset(kind: str, path: str) -> Document:
+    """A pandas asset for one file."""
+    return {"type": kind, _PATH_ARGUMENTS.get(kind, "filepath_or_buffer"): path}
+
+
+def _asset(url: str | None, root: Path, credentials: Any) -> Document:
+    if url is None:
+        return {"type": "dataframe"}
+    first = list_files(FileData(url, credentials=credentials))[0][1].url
+    if local := locate(url).local_path:
+        path = Path(os.path.normpath(local))
+        # Relative where it can be, so that the project works in any checkout.
+        url = (path.relative_to(root.parent) if path.is_relative_to(root.parent) else path).as_posix()
+    options = _READER_OPTIONS.get(format_of(locate(first), None, {})[0], {})
+    return path_asset(type_by_name(first), url) | options | {"batch_metadata": {UNDECLARED: True}}
+
+
+def _draft(suite: Suite, checkpoint: str, dataset: str, asset: Document, datasources: Document) -> Draft:
+    draft = Draft()
+    draft.datasources = copy.deepcopy(datasources)
+    draft.add_suite(suite)
+    data = draft.add_data(("files", dataset, "whole"), {"type": "pandas"}, asset)
+    draft.add_checkpoint(checkpoint, [(suite.name, data)], [_UPDATE_DOCS], None)
+    return draft
+
+
+def _folder(project: Project, store: str) -> Location:
+    if (location := project.store_location(store)) is None:
+        raise ProjectError(f"{project.config_file}: {store} is kept in memory. Give it a folder.")
+    return location
+
+
+def _checkpoint_name(project: Project, dataset: str, suite: str) -> str:
+    """The dataset's name, unless a checkpoint of that name runs something else."""
+    if dataset not in project.checkpoint_names():
+        return dataset
+    suites = [validation.suite for validation in project.checkpoint(dataset, fill=False).validations]
+    return dataset if suites == [suite] else suite
+
+
+def _refuse_existing(files: list[Location], overwrite: bool) -> None:
+    if not overwrite and (taken := next((file for file in files if file.exists()), None)):
+        raise ProjectError(f"{taken} already exists. Choose another name, or pass --overwrite to replace it.")
+
+
+def _keep_id(files: dict[Location, bytes], suite: Location, new_id: str) -> None:
+    """Other validation definitions may refer to the suite that is being replaced."""
+    if suite.exists() and isinstance(old := read_document(suite), dict) and old.get("id"):
+        for file, content in files.items():
+            files[file] = content.replace(new_id.encode(), str(old["id"]).encode())

@@ -1,0 +1,193 @@
+"""Finds a project's mistakes before a run does."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Literal
+
+from attrs import frozen
+
+from prefect_dq.data.batch import FileData
+from prefect_dq.data.files import list_files
+from prefect_dq.data.sql_source import SqlQuery, SqlTable
+from prefect_dq.data.storage import locate
+from prefect_dq.errors import DataQualityError, ProjectError
+from prefect_dq.project.assets.batches import check_supported
+from prefect_dq.project.assets.choice import choose_files, partitioning_of
+from prefect_dq.project.assets.connections import connection_of
+from prefect_dq.project.assets.files import is_single_file
+from prefect_dq.project.assets.tables import SQL_TYPES
+from prefect_dq.project.checkpoints import build_validations
+from prefect_dq.project.documents import read_document
+from prefect_dq.project.entries import naming, unknown
+from prefect_dq.project.model import Asset, Checkpoint, NeedsData, Request, ValidationSpec
+from prefect_dq.project.paths import CONFIG_FILE, project_root
+from prefect_dq.project.project import Project
+from prefect_dq.project.stores import FileStore
+from prefect_dq.project.suites import build_suite
+from prefect_dq.project.survey import datasource_names, datasource_of, declared_requests
+from prefect_dq.project.variables import MissingVariable, has_variable, secrets_in
+
+Level = Literal["error", "warning"]
+
+
+@frozen
+class Finding:
+    file: str
+    level: Level
+    message: str
+
+
+def lint(folder: str | None, *, connect: bool = False, allow_plugins: bool = False) -> list[Finding]:
+    """Without `connect`, nothing but local files is read."""
+    root = project_root(folder)
+    try:
+        project = Project(root, allow_plugins=allow_plugins)
+    except ProjectError as error:
+        file = str(root / CONFIG_FILE)
+        return [Finding(file, "error", str(error).removeprefix(f"{file}: "))]
+    return _Linter(project, connect).run()
+
+
+class _Linter:
+    def __init__(self, project: Project, connect: bool) -> None:
+        self.project = project
+        self.connect = connect
+        self.config = project.config_file
+        self.findings: dict[Finding, None] = {}
+        self.unreachable: set[str | None] = set()
+
+    def run(self) -> list[Finding]:
+        for plugin, problem in self.project.plugin_failures.items():
+            self.add(str(plugin), problem)
+        with self.checking(self.config):
+            self.passwords(self.config, read_document(locate(self.config)))
+            self.outputs()
+        for name in datasource_names(self.project):
+            with self.checking(self.config), naming(f"Datasource {name!r}"):
+                self.datasource(name)
+        self.suites = self.files("expectations_store")
+        for name, file in (self.suites or {}).items():
+            with self.checking(file):
+                self.suite(name, file)
+        for name, file in (self.files("validation_definition_store") or {}).items():
+            with self.checking(file):
+                self.definition(name, file)
+        for name, file in (self.files("checkpoint_store") or {}).items():
+            with self.checking(file):
+                self.checkpoint(name, file)
+        return list(self.findings)
+
+    def add(self, file: str, message: str, level: Level = "error") -> None:
+        for secret in sorted(self.project.secrets, key=len, reverse=True):
+            message = message.replace(secret, "***")
+        message = message.replace(f"{file}: ", "").replace(f"{self.config}: ", "")
+        self.findings[Finding(file, level, message)] = None
+
+    @contextmanager
+    def checking(self, file: str) -> Iterator[None]:
+        try:
+            yield
+        except MissingVariable as error:  # usual where secrets are withheld, as in a pull request's checks
+            self.add(file, str(error), "error" if self.connect else "warning")
+        except DataQualityError as error:
+            self.add(file, str(error))
+
+    def files(self, store_name: str) -> dict[str, str] | None:
+        """Each document's file by its name, or `None` if the store is not to be read."""
+        with self.checking(self.config):
+            location = self.project.store_location(store_name)
+            if location and not location.local_path and not self.connect:
+                self.add(self.config, f"{location} was not read. Add --connect to check its files.", "warning")
+                return None
+            store = FileStore(store_name, location)
+            return {name: store.find(name).url for name in store.paths()}
+        return None
+
+    def passwords(self, file: str, document: Any) -> None:
+        for key, secret in secrets_in(document):
+            if not has_variable(secret):
+                self.add(file, f"`{key}` holds a literal password or token. Move it to a variable: ${{ITS_NAME}}.")
+
+    def outputs(self) -> None:
+        for location in (self.project.results_store, *(site.location for site in self.project.docs_sites.values())):
+            if self.connect and location and not location.local_path:
+                with self.checking(self.config):
+                    list(location.list(recursive=False, starting_with="index"))
+
+    def datasource(self, name: str) -> None:
+        self.unreachable.add(name)
+        datasource = datasource_of(self.project, name)
+        check_supported(Asset(name, datasource, {}))
+        with self.checking(self.config), naming(f"Datasource {name!r}"):
+            if datasource["type"] in SQL_TYPES:
+                url, options = connection_of(self.project.variables.fill(datasource), self.project.root)
+                if self.connect:
+                    _reach(SqlQuery(url, _select_one(), engine_options=options))
+            self.unreachable.remove(name)
+        for request in declared_requests(self.project, name):
+            with self.checking(self.config), naming(f"Datasource {name!r}, asset {request.asset!r}"):
+                self.request(request)
+
+    def request(self, request: Request) -> None:
+        with suppress(NeedsData):
+            asset = self.project.asset(request)
+            check_supported(asset)
+            among_files = asset.datasource["type"] not in SQL_TYPES and not is_single_file(asset)
+            if among_files:
+                choose_files((), asset.partitioner or {}, request)
+            partitioning_of(asset.splitter, Request() if among_files else request)
+            if self.connect and request.datasource not in self.unreachable:
+                _reach(self.project.batches(request)[0].data)
+
+    def suite(self, name: str, file: str) -> None:
+        from prefect_dq.engine.plan import problem_with
+
+        for place, spec in enumerate(self.project.suite(name).expectations, 1):
+            if problem := problem_with(spec):
+                self.add(file, f"Expectation {place}: {problem}")
+
+    def definition(self, name: str, file: str) -> None:
+        document, _ = self.project.store("validation_definition_store").read(name)
+        self.validation(build_validations([document], Checkpoint(name), build_suite)[0], file, name)
+
+    def checkpoint(self, name: str, file: str) -> None:
+        self.passwords(file, self.project.store("checkpoint_store").read(name)[0])
+        checkpoint = self.project.checkpoint(name, fill=False)
+        with self.checking(file):
+            checkpoint = self.project.checkpoint(name)
+        for site in set(checkpoint.docs_sites or ()) - self.project.config["data_docs_sites"].keys():
+            self.add(file, str(unknown("Data Docs site", site, self.project.config["data_docs_sites"])))
+        for place, validation in enumerate(checkpoint.validations, 1):
+            self.validation(validation, file, f"Validation {place}")
+        if not checkpoint.validations:
+            self.add(file, "It has no validations, so it runs only when a flow gives it data.", "warning")
+            if checkpoint.default_suite:
+                self.validation(ValidationSpec(checkpoint.default_suite), file, "`expectation_suite_name`")
+
+    def validation(self, validation: ValidationSpec, file: str, title: str) -> None:
+        suite, request = validation.suite, validation.request
+        with self.checking(file), naming(title):
+            if suite is None:
+                raise ProjectError("It names no suite. Add `expectation_suite_name`.")
+            if isinstance(suite, str) and self.suites is not None and suite not in self.suites and "$" not in suite:
+                raise unknown("suite", suite, self.suites)
+        with self.checking(file), naming(title):
+            if isinstance(request, Request) and not has_variable(f"{request.datasource} {request.asset}"):
+                self.request(request)
+            elif not isinstance(request, Request | None):
+                raise ProjectError("`batch_request` must be a mapping. Correct it.")
+
+
+def _select_one() -> Any:
+    import sqlalchemy as sa
+
+    return sa.select(sa.literal_column("1").label("one"))
+
+
+def _reach(data: Any) -> None:
+    if isinstance(data, SqlTable | SqlQuery):
+        from prefect_dq.data.sql_connection import check_connection
+
+        check_connection(data)
+    elif isinstance(data, FileData):
+        list_files(data)
