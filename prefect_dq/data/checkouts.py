@@ -22,13 +22,13 @@ _ABBREVIATED = re.compile(r"[0-9a-fA-F]{7,40}")
 def check_out(remote: Remote, ref: str | None, timeout: float, runs: FlowRuns | None = None) -> Path:
     """The root of a checkout of a branch, tag or commit; by default, of the default branch."""
     from filelock import FileLock
-    from platformdirs import user_cache_path
 
     if not isinstance(ref, str | None):
         raise ProjectError(
             f"`ref` is the name of a branch, tag or commit, not a {type(ref).__name__}. Put it in quotes."
         )
-    cache = Path(os.environ.get("PREFECT_DQ_CACHE") or user_cache_path("prefect-dq")).expanduser().resolve()
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "prefect-dq")
+    cache = Path(os.environ.get("PREFECT_DQ_CACHE") or usual).expanduser().resolve()
     home = cache / CHECKOUTS / remote.key
     git = GitCommand(remote, timeout)
     with disk_errors("keep a checkout in the folder that PREFECT_DQ_CACHE chooses,", cache):

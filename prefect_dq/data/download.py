@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from prefect_dq.data.location import Entry
-from prefect_dq.data.retry import retry_outages
+from prefect_dq.data.retry import ATTEMPTS
 from prefect_dq.data.s3 import S3Location
 from prefect_dq.data.s3_client import Changed
 from prefect_dq.data.tables.parquet import footer_length, unwanted_spans
@@ -17,17 +17,14 @@ _SMALLEST_SKIP = 2**16  # a request costs more than the bytes of a smaller gap
 
 def download(source: S3Location, entry: Entry, target: Path, parquet_columns: Collection[str] | None = None) -> None:
     """With `parquet_columns`, the other columns of a large Parquet object are left as holes in the copy."""
-
-    def attempt() -> None:
-        nonlocal entry
+    for remaining in reversed(range(ATTEMPTS)):
         try:
-            _Copy(source, entry, target).make(parquet_columns)
-        except Changed as changed:
-            entry = source.stat() or entry
-            changed.outage = True  # start again on the new version
-            raise
-
-    retry_outages(attempt)
+            return _Copy(source, entry, target).make(parquet_columns)
+        except Changed:
+            if not remaining:
+                raise
+            entry = source.stat() or entry  # start again on the new version
+    return None
 
 
 class _Copy:

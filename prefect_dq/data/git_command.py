@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import cast
 
 from attrs import define
 
@@ -19,7 +20,8 @@ _DENIED = re.compile(
     r"Authentication failed|could not read (Username|Password)|Permission denied \(|(error:|HTTP) 40[13]|Access denied"
 )
 _OUTAGE = re.compile(
-    r"(error:|HTTP) (408|429|5\d\d)|Could not resolve|(Failed|Couldn't|unable) to connect|Connection (refused|reset|closed)"
+    r"(error:|HTTP) (408|429|5\d\d)|Could not resolve|(Failed|Couldn't|unable) to connect"
+    r"|Connection (refused|reset|closed)"
     r"|timed out|too slow|Empty reply|early EOF|unexpected disconnect|hung up unexpectedly|RPC failed|transfer closed"
     r"|(Recv|Send) failure|is unreachable|non-properly terminated|unexpected eof",
     re.IGNORECASE,
@@ -59,20 +61,22 @@ class GitCommand:
             raise SourceError("Cannot clone a project: git is not installed. Put it on the PATH.") from None
         git = Git(folder)
         # In a session of its own, git has no terminal to prompt on, and its helpers can be ended with it.
-        running = git.execute(  # type: ignore[call-overload]
+        running = git.execute(
             [git.GIT_PYTHON_GIT_EXECUTABLE, *arguments],
             as_process=True,
             env=self._environment(folder),
             start_new_session=True,
         )
-        process = running.proc
+        process = cast("subprocess.Popen[bytes]", running.proc)
         try:
             with suppress(subprocess.TimeoutExpired):
                 output, complaint = process.communicate(timeout=timeout)
                 return process.returncode, os.fsdecode(output), complaint.decode(errors="replace")
         finally:
             if process.returncode is None:
-                process.kill() if sys.platform == "win32" else os.killpg(process.pid, signal.SIGKILL)
+                if sys.platform != "win32":
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.kill()
                 process.wait()
         raise SourceError(
             f"Cannot clone {self.remote.url}: git timed out after {timeout:g} seconds. "

@@ -87,26 +87,32 @@ class LocalLocation(Location):
                         draft.chmod(self.path.stat().st_mode)
                     draft.replace(self.path)
                 else:
-                    # A lock rather than a hard link, which mounted volumes often lack.
-                    with self._lock():
-                        if self.path.exists():
-                            raise AlreadyExists(f"{self} already exists. Choose another name.")
-                        draft.replace(self.path)
+                    self._create_from(draft)
             finally:
                 with suppress(OSError):
                     draft.unlink()
 
+    def _create_from(self, draft: Path) -> None:
+        with suppress(OSError):
+            return self.path.hardlink_to(draft)
+        with self._lock():  # the file exists, or this is a mounted volume without hard links
+            if self.path.exists():
+                raise AlreadyExists(f"{self} already exists. Choose another name.")
+            draft.replace(self.path)
+        return None
+
     def update(self, change: Callable[[bytes | None], bytes], *, content_type: str | None = None) -> None:
-        with disk_errors("write", self), self._lock(f"-{zlib.crc32(os.fsencode(self.name)):x}"):
+        with disk_errors("write", self), self._lock():
             self.write(change(self.read() if self.exists() else None))
 
     @contextmanager
-    def _lock(self, suffix: str = "") -> Iterator[None]:
+    def _lock(self) -> Iterator[None]:
         """The system releases it when its holder is killed."""
         from filelock import FileLock
 
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.path.with_name(f"{_OURS}lock{suffix}")).acquire(LOCK_SECONDS, poll_interval=0.005):
+        lock = self.path.with_name(f"{_OURS}{zlib.crc32(os.fsencode(self.name)):x}.lock")
+        with FileLock(lock).acquire(LOCK_SECONDS, poll_interval=0.005):
             yield
 
     def list(self, *, recursive: bool = True, starting_with: str = "") -> Iterator[Entry]:

@@ -48,10 +48,9 @@ def clone_project(
     if len(below := [project for project in projects if project.is_relative_to(start)]) == 1:
         return below[0]
     names = ", ".join(project.relative_to(checkout).as_posix() for project in below or projects)
-    raise ProjectError(
-        f"{remote.url} has {'several GX projects' if below else f'no {_CONFIG}'}{f' under {inside}' if inside else ''}. "
-        + (f"Set `path` to one of: {names}." if names else "Check the address and `ref`.")
-    )
+    problem = "several GX projects" if below else f"no {_CONFIG}"
+    remedy = f"Set `path` to one of: {names}." if names else "Check the address and `ref`."
+    raise ProjectError(f"{remote.url} has {problem}{f' under {inside}' if inside else ''}. {remedy}")
 
 
 def _flow_runs() -> FlowRuns | None:

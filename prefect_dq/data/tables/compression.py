@@ -36,7 +36,7 @@ def _unpack(file: TableFile, compression: str | None, target: Path) -> TableFile
         return evolve(file, options=options)
     packed_size = file.path.stat().st_size
     with _open_packed(file, compression) as packed, target.open("wb") as plain:
-        source = io.TextIOWrapper(packed, encoding, errors, newline="") if recode else packed
+        source: Any = io.TextIOWrapper(packed, encoding, errors, newline="") if recode else packed
         while block := source.read(_BLOCK):
             plain.write(block.encode() if recode else block)
             check_unpacked_size(file, packed_size, plain.tell())

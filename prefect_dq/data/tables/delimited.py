@@ -48,6 +48,7 @@ def read_delimited(
         again = {"usecols": chosen, "dtype": str, "index_col": None, "parse_dates": None}
         return pd.read_csv(file.path, **options | again | ({"nrows": CHUNK_CELLS // len(chosen)} if in_chunks else {}))
 
+    rows = 0
     for frame in _frames(file, options, CHUNK_CELLS // len(in_file) + 1 if in_chunks else None):
         if spare in frame and frame.pop(spare).notna().any():
             raise file.error("its last column has values but no name. Name it, or set `header=0`.")
@@ -55,7 +56,10 @@ def read_delimited(
         read_local_numbers(file, frame, options["sep"], checked, as_written)
         if any(name != clean for name, clean in names.items()):
             frame = frame.rename(columns=names)
+        rows += len(frame)
         yield Piece(frame, columns or list(frame.columns))
+    if found.rows not in (None, rows):
+        raise file.error("stray quotes or mixed line ends leave it unclear where its rows end. Save it again as CSV.")
 
 
 def _skipping(options: dict[str, Any], rows: set[int]) -> dict[str, Any]:
@@ -71,7 +75,8 @@ def _names_in_file(file: TableFile, options: dict[str, Any]) -> list[Hashable]:
     if options.get("names") is not None and options.get("usecols") is not None:
         return list(options["names"]) if len(options["names"]) != len(options["usecols"]) else _by_position(options)
     choosing = ("usecols", "index_col", "skipfooter", "dtype", "converters", "parse_dates", "engine")
-    return list(pd.read_csv(file.path, **{k: v for k, v in options.items() if k not in choosing} | {"nrows": 0}))
+    header_only = {name: value for name, value in options.items() if name not in choosing} | {"nrows": 0}
+    return list(pd.read_csv(file.path, **header_only, engine="python" if _is_pattern(options["sep"]) else "c"))
 
 
 def _by_position(options: dict[str, Any]) -> list[Hashable]:
@@ -82,9 +87,13 @@ def _by_position(options: dict[str, Any]) -> list[Hashable]:
     return [named.get(position, position) for position in range(max(named) + 1)]
 
 
+def _is_pattern(separator: str) -> bool:
+    """Whether only pandas' Python engine can split on it."""
+    return len(separator.encode()) > 1 and separator != r"\s+"
+
+
 def _frames(file: TableFile, options: dict[str, Any], chunk_rows: int | None) -> Iterator[pd.DataFrame]:
-    on_python = options.get("skipfooter") or (len(options["sep"]) > 1 and options["sep"] != r"\s+")
-    if on_python or options.get("engine") not in (None, "c"):
+    if options.get("skipfooter") or _is_pattern(options["sep"]) or options.get("engine") not in (None, "c"):
         yield pd.read_csv(file.path, **{"engine": "python"} | options)
     elif chunk_rows:
         with pd.read_csv(file.path, **options | {"chunksize": chunk_rows, "low_memory": False}) as chunks:

@@ -30,6 +30,8 @@ def find_layout(file: TableFile) -> tuple[dict[str, Any], bool]:
         lines = list(islice(text, _SAMPLE_LINES + (skipped if isinstance(skipped, int) else 0)))
     if lines and "\0" in lines[0]:
         raise file.encoding_error()
+    if len(lines) > 1 and not any(line.endswith("\n") for line in lines):
+        options.setdefault("lineterminator", "\r")  # or pandas loses a character after each row that it skips
     if not placed and lines and (hint := re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE)):
         given, lines[0] = given or hint[1], "\n"  # Excel's way to name the separator
     options["sep"] = given or _choose_separator(file, lines, options, placed)

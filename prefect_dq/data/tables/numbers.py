@@ -1,5 +1,6 @@
 """Numbers that were saved with a decimal comma or with marks between the thousands."""
 
+import re
 from collections.abc import Callable, Collection, Hashable
 
 import pandas as pd
@@ -18,13 +19,13 @@ def read_local_numbers(
     frame: pd.DataFrame,
     separator: str,
     untyped: Collection[Hashable],
-    as_written: Callable[[list[Hashable]], pd.DataFrame],
+    as_written: Callable[[list[Hashable]], pd.DataFrame] | None,
 ) -> None:
     """Converts, in place, those `untyped` columns that hold only such numbers. `as_written` reads columns as text."""
     marks = {name: found for name in untyped if (found := _possible_decimal_marks(frame[name]))}
     certain = {found for found in marks.values() if len(found) == 1}
     floats = [name for name in untyped if frame[name].dtype.kind == "f"]
-    if "," in certain and floats:
+    if "," in certain and floats and as_written:
         for name, cells in as_written(floats).items():
             values = cells.dropna()
             if values.str.fullmatch(_POINTED_THOUSANDS).all() and values.str.contains(".", regex=False).any():
@@ -34,8 +35,10 @@ def read_local_numbers(
         # Between commas, a quoted "1,2" is as likely to be a list.
         if len(mark) > 1 or mark == separator:
             raise _ambiguous(file, name, "commas that may mark decimals, thousands or a list")
-        digits = frame[name].str.replace(f"[{_SPACES}{'.' if mark == ',' else ','}]", "", regex=True)
-        frame[name] = pd.to_numeric(digits.str.replace(mark, ".", regex=False))
+        digits = _texts(frame[name]).str.replace(f"[{_SPACES}{'.' if mark == ',' else ','}]", "", regex=True)
+        cells = frame[name].astype(object)
+        cells[_is_text(frame[name])] = digits.str.replace(mark, ".", regex=False).to_numpy()
+        frame[name] = pd.to_numeric(cells)
 
 
 def _possible_decimal_marks(column: pd.Series) -> str:
@@ -43,15 +46,24 @@ def _possible_decimal_marks(column: pd.Series) -> str:
         return ""
     if not all(_may_be_number(cell) for cell in column.array[:_PEEK]):
         return ""
-    values = column.dropna()
-    if pd.api.types.infer_dtype(values) != "string" or not values.str.contains(",", regex=False).any():
+    values = _texts(column)
+    if values.empty or not values.str.contains(",", regex=False).any():
         return ""
     patterns = {",": _WITH_COMMA, ".": _WITH_POINT}
     return "".join(mark for mark, pattern in patterns.items() if values.str.fullmatch(pattern).all())
 
 
+def _is_text(column: pd.Series) -> pd.Series:
+    """A spreadsheet's column may hold real numbers among those that were typed as text."""
+    return column.map(lambda cell: isinstance(cell, str)) if column.dtype == object else column.notna()
+
+
+def _texts(column: pd.Series) -> pd.Series:
+    return column[_is_text(column).astype(bool)]
+
+
 def _may_be_number(cell: object) -> bool:
-    return not isinstance(cell, str) or not cell.strip(f"0123456789,.+-eE{_SPACES}")
+    return not isinstance(cell, str) or bool(re.fullmatch(f"{_WITH_COMMA}|{_WITH_POINT}", cell))
 
 
 def _ambiguous(file: TableFile, name: Hashable, what: str) -> Exception:

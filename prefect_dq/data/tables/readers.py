@@ -1,7 +1,6 @@
 """Reads one file with the reader for its format."""
 
 from collections.abc import Collection, Hashable, Iterator
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,7 @@ import pandas as pd
 from prefect_dq.data.tables.delimited import read_delimited
 from prefect_dq.data.tables.excel import read_excel
 from prefect_dq.data.tables.formats import DELIMITED
+from prefect_dq.data.tables.json_records import read_json
 from prefect_dq.data.tables.parquet import read_parquet
 from prefect_dq.data.tables.piece import Piece
 from prefect_dq.data.tables.table_file import TableFile
@@ -38,7 +38,7 @@ def _read(
     elif file.format == "parquet":
         yield read_parquet(file, wanted)
     else:
-        reader = {"excel": read_excel, "json": _read_json, "jsonl": _read_json}.get(file.format, _read_with_pandas)
+        reader = {"excel": read_excel, "json": read_json, "jsonl": read_json}.get(file.format, _read_with_pandas)
         frame = reader(file)
         piece = Piece(frame, list(frame.columns))
         yield _without_doubt(file, piece) if file.format == "excel" else piece
@@ -56,17 +56,6 @@ def _without_doubt(file: TableFile, piece: Piece) -> Piece:
                 "its last row is a total. Set `skipfooter=1` to leave it out, or `skipfooter=0` to keep it."
             )
     return piece
-
-
-def _read_json(file: TableFile) -> pd.DataFrame:
-    # JSON has types of its own. pandas would turn "007" into 7, and numbers into dates for a column's name alone.
-    faithful = {"dtype": False, "convert_dates": False, "convert_axes": False, "precise_float": True}
-    options = {"encoding": "utf-8-sig", "compression": None} | ({} if file.declared else faithful) | {**file.options}
-    if file.format == "json" and "lines" not in options:
-        with suppress(ValueError):  # many tools give JSON Lines the extension .json
-            frame = pd.read_json(file.path, **options)
-            return frame if file.declared or "orient" in options else frame.reset_index(drop=True)
-    return pd.read_json(file.path, **{"lines": True} | options)
 
 
 def _read_with_pandas(file: TableFile) -> pd.DataFrame:

@@ -57,7 +57,7 @@ def _cell_ends(text: NDArray[np.uint8], separator: int) -> NDArray[np.intp] | No
         return ends
     if not np.isin(text[quotes[::2] - 1], (separator, _NEWLINE, _QUOTE)).all():
         return None
-    return ends[np.searchsorted(quotes, ends) % 2 == 0]
+    return ends.compress(np.searchsorted(quotes, ends) % 2 == 0)
 
 
 def _survey_block(block: bytes, separator: bytes, width: int) -> set[int] | None:

@@ -25,19 +25,23 @@ _CELLS_AT_ONCE = 100_000
 class Survey:
     codes: set[int] = field(factory=set)  # the positions of the columns that have a leading zero
     empty_rows: set[int] = field(factory=set)  # rows of bare separators, numbered as `skiprows` does
+    rows: int | None = None  # counted when the file is untidy, for a second opinion on pandas' reading
 
 
 def survey(file: TableFile, options: Mapping[str, Any]) -> Survey:
     if _SHAPE_THE_ROWS.isdisjoint(options) and (codes := survey_regular_rows(file.path, options["sep"])) is not None:
         return Survey(codes)
-    found = Survey()
+    found, counted = Survey(), 0
     with file.path.open(encoding="utf-8-sig", newline="") as text:
         rows = _data_rows(file, records(text, options), options, found.empty_rows)
         for first in rows:
             batch = [first, *islice(rows, _CELLS_AT_ONCE // len(first))]
+            counted += len(batch)
             for position, cells in enumerate(zip(*batch, strict=True)):
                 if _ANY_LEADING_ZERO.search("\0" + "\0".join(cells)):
                     found.codes.add(position)
+    if _SHAPE_THE_ROWS.isdisjoint(file.options) and "on_bad_lines" not in options:
+        found.rows = counted
     return found
 
 
