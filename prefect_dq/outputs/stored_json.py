@@ -87,8 +87,8 @@ def load(stored: Json) -> Validation:
         identifiers = {key: part for key, part in identifiers.items() if part != "<DATAFRAME>"}
         fields = {"rows": _rows(results), "status": _status(results, stored["success"])}
     return Validation(
-        suite=str(stored.get("suite_name") or meta.get("expectation_suite_name") or "default"),
-        asset=str(batch.get("data_asset_name") or "data"),
+        suite=str(stored.get("suite_name", meta.get("expectation_suite_name", "default"))),
+        asset=str(batch.get("data_asset_name", "data")),
         identifiers=dict(identifiers),
         results=results,
         **fields,
@@ -101,7 +101,7 @@ def _gx_version() -> str:
 
 
 def _dump_result(result: Result) -> dict[str, Any]:
-    words = {name: text for name in ("notes", "description") if (text := getattr(result, name))}
+    words = {name: text for name in ("notes", "description") if (text := getattr(result, name)) is not None}
     ours = {name: text for name in _RESULT_FIELDS if (text := getattr(result, name)) is not None}
     return {
         "success": result.status in ("passed", "skipped"),
@@ -133,7 +133,7 @@ def _load_result(stored: Json) -> Result:
         fields = {**_outcome(stored), "columns": tuple(named_columns(kwargs))}
         notes = _notes(config.get("notes") or meta.get("notes"))
     return Result(
-        type=str(config.get("type") or config["expectation_type"]),
+        type=str(config["type" if "type" in config else "expectation_type"]),
         kwargs=kwargs,
         severity=config["severity"] if config.get("severity") in SEVERITIES else "critical",
         result=dict(stored.get("result") or {}),

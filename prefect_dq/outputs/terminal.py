@@ -1,11 +1,10 @@
 """A report for people at a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from datetime import UTC
 from typing import IO
 
-from rich.console import Console, RenderableType
-from rich.padding import Padding
-from rich.table import Table
+from rich.console import Console
 from rich.text import Text as Styled
 
 from prefect_dq.report import Report
@@ -14,7 +13,7 @@ from prefect_dq.report.findings import finding, history, samples
 from prefect_dq.report.sentences import describe, problems, set_aside, tally, verdict
 from prefect_dq.report.text import Code, Text, counted, duration, prose, text, visible
 
-STATUS_STYLES = {
+_STYLES = {
     **dict.fromkeys(("warned", "warning", "info"), "yellow"),
     "passed": "green",
     "failed": "red",
@@ -26,39 +25,58 @@ _MOST_CHECKS, _MOST_PARTITIONS = 50, 5
 
 def print_report(report: Report, *, file: IO[str] | None = None) -> None:
     """Prints the verdict and what went wrong, to standard output by default. Colours appear on terminals only."""
-    console = Console(file=file, markup=False, emoji=False, highlight=False)
+    console = _console(file)
     parts = sections(report.validations)
-    title = Styled.assemble((verdict(report), f"bold {STATUS_STYLES[report.status]}"), f": {tally(parts)}")
-    console.print(title, soft_wrap=True)
+    title = Styled.assemble((verdict(report), f"bold {_STYLES[report.status]}"), f": {tally(parts)}")
+    console.print(title)
     for part in parts:
         if len(parts) > 1:
             name = f"\n{visible(part.suite)} on {visible(part.asset)}"
-            console.print(Styled.assemble((name, f"bold {STATUS_STYLES[part.status]}"), f": {tally([part])}"))
+            title = Styled.assemble((name, f"bold {_STYLES[part.status]}"), f": {tally([part])}")
+            console.print(title)
         for block in _section(part):
-            console.print(Padding(block, (1, 0, 0, 2), expand=False))
+            console.print(block)
     console.print()
     for line in _facts(report):
-        console.print(line, style="dim", soft_wrap=True)
+        console.print(line, style="dim")
 
 
-def _section(part: Section) -> Iterator[RenderableType]:
-    yield from (Styled(problem, "red") for problem in problems(part))
+def print_runs(reports: Iterable[Report]) -> None:
+    """One line for each run."""
+    console = _console(None)
+    for report in reports:
+        when = f"{report.started_at.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"
+        run_name = f" ({visible(report.run_name, 80)})" if report.run_name else ""
+        line = Styled.assemble(
+            (f"{visible(report.id)}  {when}  ", "dim"),
+            (f"{report.status:8}", _STYLES[report.status]),
+            (visible(report.name, 80), "bold"),
+            f"{run_name}: {tally(sections(report.validations))}",
+        )
+        console.print(line)
+
+
+def _console(file: IO[str] | None) -> Console:
+    return Console(file=file, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def _section(part: Section) -> Iterator[Styled]:
+    yield from (Styled(f"\n  {problem}", "red") for problem in problems(part))
     for status in ("failed", "errored", "skipped"):
         checks = part.having(status)
-        yield from map(_check, checks[:_MOST_CHECKS])
+        for check in checks[:_MOST_CHECKS]:
+            yield from _check(check)
         if len(checks) > _MOST_CHECKS:
-            yield Styled(f"and {len(checks) - _MOST_CHECKS:,} more {status}; --json has them all")
+            yield Styled(f"\n  and {len(checks) - _MOST_CHECKS:,} more {status}; --json has them all")
     if part.notes:
-        yield Styled(f"Notes: {prose(part.notes)}", "dim")
+        yield Styled(f"\n  Notes: {prose(part.notes)}", "dim")
 
 
-def _check(check: Check) -> Table:
+def _check(check: Check) -> Iterator[Styled]:
+    """Long lines are left for the terminal to wrap, so that they can be searched and copied."""
     result = check.result
-    column = result.kwargs.get("column") if result.description else None
-    grid = Table.grid(padding=(0, 1))
-    grid.add_column(width=7, style=f"bold {STATUS_STYLES[check.label]}")
-    grid.add_column(overflow="fold")
-    grid.add_row(check.label.upper(), _styled(text(f"{visible(column)}: " if column else "", describe(result))))
+    label = (f"\n  {check.label.upper():8}", f"bold {_STYLES[check.label]}")
+    yield Styled.assemble(label, _styled(describe(result)))
     partitions = [partition_name(validation) for validation, _ in check.deciding[:_MOST_PARTITIONS]]
     more = len(check.deciding) - len(partitions)
     details = [
@@ -68,9 +86,7 @@ def _check(check: Check) -> Table:
         text("in ", "; ".join(partitions), f" and {more:,} more" if more else "") if len(check.outcomes) > 1 else (),
         (prose(result.notes),) if result.notes else (),
     ]
-    for detail in filter(None, details):
-        grid.add_row("", _styled(detail))
-    return grid
+    yield from (_styled(text(" " * 10, detail)) for detail in details if detail)
 
 
 def _facts(report: Report) -> Iterator[str]:

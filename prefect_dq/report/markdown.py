@@ -80,9 +80,9 @@ def _trouble(part: Section, budget: int) -> Iterator[str]:
     checks = part.having("failed", "errored", "skipped")
     partitioned = len(part.validations) > 1
     if checks:
-        # Each kind keeps its first rows, so that thousands of failures do not hide the errors.
-        kinds = [part.having(status) for status in ("failed", "errored", "skipped")]
-        shown = checks if len(checks) < 100 else [check for kind in kinds for check in kind[: _rows_of(kind)]]
+        # Thousands of failures must not push the errors out of the table, so a few of those go early.
+        failed, rest = part.having("failed"), part.having("errored", "skipped")
+        shown = [*failed[:20], *rest[:10], *failed[20:], *rest[10:]][:250]
         yield _findings(shown, len(checks), partitioned, budget * 3 // 4)
     charted = ((check, past) for check in part.having("failed") if (past := history(check.result)))
     yield from (_chart(check, past) for check, past in islice(charted, _CHARTS))
@@ -90,10 +90,6 @@ def _trouble(part: Section, budget: int) -> Iterator[str]:
         yield _grid(part, budget // 4)
     if part.notes:
         yield f"**Notes:** {escape(prose(part.notes, 2_000))}"
-
-
-def _rows_of(kind: Sequence[Check]) -> int:
-    return 200 if kind and kind[0].status == "failed" else 50
 
 
 def _findings(checks: Sequence[Check], total: int, numbered: bool, budget: int) -> str:
@@ -111,9 +107,7 @@ def _findings(checks: Sequence[Check], total: int, numbered: bool, budget: int) 
 
 
 def _sentence(result: Result) -> str:
-    column = result.kwargs.get("column") if result.description else None
-    sentence = inline(text(text(name(column), ": ") if column else "", describe(result)))
-    return sentence + (f"<br><em>{escape(prose(result.notes))}</em>" if result.notes else "")
+    return inline(describe(result)) + (f"<br><em>{escape(prose(result.notes))}</em>" if result.notes else "")
 
 
 def _found(check: Check) -> str:
@@ -137,8 +131,10 @@ def _chart(check: Check, past: History) -> str:
     diagram = "\n".join(lines)
     if len(diagram) > 4_000:
         return ""
-    caption = inline(join(", ", (f"The last {counted(len(past.values), 'run')}", past.band())))
-    return f"📈 {inline(describe(check.result))[:0]}{caption}:\n\n```mermaid\n{diagram}\n```"
+    caption = join(
+        ", ", (text(describe(check.result)[:20], f" The last {counted(len(past.values), 'run')}"), past.band())
+    )
+    return f"📈 {inline(caption)}:\n\n```mermaid\n{diagram}\n```"
 
 
 def _grid(part: Section, budget: int) -> str:

@@ -109,9 +109,7 @@ def _masked_result(result: Result, columns: _Sensitive) -> Result:
         for key in ("error", "skip_reason", "fallback", "notes", "description")
         if (words := getattr(result, key))
     }
-    quoted = (
-        {str(leaf): MASK for leaf in _leaves(changed) if len(str(leaf)) > 3 and leaf not in columns} if texts else {}
-    )
+    quoted = dict.fromkeys(_literals(changed, columns), MASK) if texts else {}
     shows_values = exposed and not (known and _ABOUT_SHAPE.match(result.type))
     return evolve(
         result,
@@ -179,6 +177,13 @@ def _without_sensitive_keys(item: Any, columns: _Sensitive) -> Any:
     if isinstance(item, Mapping):
         return {key: MASK if key in columns else _without_sensitive_keys(inner, columns) for key, inner in item.items()}
     return [_without_sensitive_keys(inner, columns) for inner in item] if isinstance(item, list) else item
+
+
+def _literals(arguments: Any, columns: _Sensitive) -> Iterator[str]:
+    """What an error or a note might quote of these arguments: each whole, or a literal in a condition."""
+    for leaf in map(str, _leaves(arguments)):
+        inner = re.findall(r"""'([^']+)'|"([^"]+)"|(\d[\d.-]+)""", leaf) if columns.named_in(leaf) else ()
+        yield from (words for words in (leaf, *map("".join, inner)) if len(words) > 3 and words not in columns)
 
 
 def _leaves(item: Any) -> Iterator[Any]:

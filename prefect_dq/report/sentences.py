@@ -22,9 +22,10 @@ _UNSPOKEN = {
 
 
 def describe(result: Result) -> Text:
-    """What the expectation asks for, as a sentence. The author's own `description` wins."""
+    """What the expectation asks for, as a sentence. The author's `description` wins; its columns are still named."""
     if result.description:
-        return (prose(result.description),)
+        columns = [column for column in named_columns(result.kwargs) if column not in result.description]
+        return text(prose(result.description), text(" (", names(columns), ")") if columns else "")
     arguments = result.kwargs
     claim = _filled(TEMPLATES[result.type], {**DEFAULTS, **arguments}) if result.type in TEMPLATES else _custom(result)
     rows = arguments.get("row_condition")
@@ -43,9 +44,9 @@ def verdict(report: Report) -> str:
 
 def tally(parts: Sequence[Section]) -> str:
     """Counts of expectations, rows and partitions. An expectation counts once, however many partitions it ran on."""
-    statuses = Counter(check.status for part in parts for check in part.checks)
+    statuses: Counter[str] = Counter(check.status for part in parts for check in part.checks)
     lead = next((status for status in ("failed", "errored") if statuses[status]), "passed")
-    counts = [f"{statuses[lead]:,} of {counted(statuses.total(), 'expectation')} {lead}"]  # type: ignore[index]
+    counts = [f"{statuses[lead]:,} of {counted(statuses.total(), 'expectation')} {lead}"]
     counts += [f"{statuses[other]:,} {other}" for other in ("errored", "skipped") if statuses[other] and other != lead]
     words = ", ".join(counts) if statuses else "nothing was checked"
     validations = [validation for part in parts for validation in part.validations]

@@ -55,7 +55,7 @@ def hostile_report(words):
     )
     named = {"suite": words, "asset": words, "notes": words, "problem": words, "source": words}
     partitions = [validation(*results, identifiers={words: f"{words}{n}"}, **named) for n in range(2)]
-    return report(*partitions, validation(result()), name=words, run_name=words, commit=words, docs_url=words)
+    return report(*partitions, validation(result()), name=words, run_name=words, commit=words)
 
 
 def anomaly(current=310.0, status="failed"):

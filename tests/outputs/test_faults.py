@@ -1,0 +1,100 @@
+"""Processes that are killed, that share one store, or that cannot write."""
+
+import errno
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from prefect_dq import SourceError
+from prefect_dq.outputs.destinations import open_store
+from tests.report.examples import failure, report, result, validation
+
+# One interpreter forks the writers, which is far quicker than starting each.
+WRITERS = """
+import os, signal, sys
+from prefect_dq.outputs.destinations import open_store
+from tests.outputs.test_faults import publish
+
+def start(job):
+    if not (child := os.fork()):
+        job()
+        os._exit(0)
+    return child
+
+def die_at_write(url, number):
+    writes, sync = iter(range(99)), os.fsync
+    os.fsync = lambda file: os.kill(os.getpid(), signal.SIGKILL) if next(writes) == number else sync(file)
+    publish(url, 1)
+
+mode, url = sys.argv[1:]
+if mode == "kill":
+    children = [start(lambda: (publish(f"{url}/{n}", 0), die_at_write(f"{url}/{n}", n))) for n in range(10)]
+else:
+    import boto3
+    children = [start(lambda: publish(url, n)) for n in range(16)]
+print(*(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children))
+"""
+
+
+def publish(url, day):
+    run = report(validation(result(), identifiers={"n": 1}), validation(failure(), identifiers={"n": 2}), day=day)
+    store, docs = open_store(url)
+    store.save(run)
+    docs.add(run)
+
+
+def exit_codes(mode, url):
+    command = [sys.executable, "-c", WRITERS, mode, str(url)]
+    return subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True).split()
+
+
+def listed(docs):
+    """The names of the runs on the home page, each of which must have its page."""
+    home = docs.home.read().decode()
+    assert all(docs.location.child(page).exists() for page in re.findall(r'href="([^"]+\.html)"', home))
+    return sorted(re.findall(r"<small>(run-\d+)</small>", home))
+
+
+def test_the_next_run_repairs_a_kill_at_any_write(tmp_path):
+    codes = exit_codes("kill", tmp_path)
+    assert codes == ["-9"] * 9 + ["0"]  # every write has been tried
+    for folder in tmp_path.iterdir():
+        store, docs = open_store(folder)
+        assert listed(docs)
+        publish(folder, 2)
+        runs = list(store.reports())
+        assert listed(docs) == sorted(run.run_name for run in runs if run.status == "failed")
+        assert {"run-0", "run-2"} <= set(listed(docs))
+        assert not any(run.success for run in runs)
+
+
+@pytest.mark.parametrize("where", ["disk", "s3"])
+def test_sixteen_processes_lose_nothing(where, tmp_path, request):
+    url = tmp_path if where == "disk" else request.getfixturevalue("bucket").url
+    assert exit_codes("share", url) == ["0"] * 16
+    store, docs = open_store(url)
+    assert listed(docs) == sorted(f"run-{n}" for n in range(16)) == sorted(run.run_name for run in store.reports())
+    assert len(store.recent("trips", "rides", limit=99)) == 32
+    assert b"32 validations" in docs.home.read()
+
+
+@pytest.mark.parametrize(("code", "words"), [(errno.ENOSPC, "Free some space"), (errno.EROFS, "can be written")])
+def test_a_full_or_read_only_disk_is_a_clear_error_and_damages_nothing(tmp_path, monkeypatch, code, words):
+    def refuse(_):
+        raise OSError(code, os.strerror(code))
+
+    def files():
+        return {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
+
+    publish(tmp_path, 0)
+    before = files()
+    monkeypatch.setattr(os, "fsync", refuse)
+    store, docs = open_store(tmp_path)
+    for write in (store.save, docs.add):
+        with pytest.raises(SourceError, match=words):
+            write(report(validation(result()), day=1))
+    assert files() == before

@@ -1,0 +1,156 @@
+import json
+from pathlib import Path
+
+import pytest
+from attrs import evolve
+
+from prefect_dq import SourceError
+from prefect_dq.data.storage import locate
+from prefect_dq.outputs import recent
+from prefect_dq.outputs.destinations import open_store
+from prefect_dq.outputs.store import ResultStore
+from prefect_dq.report import Quarantine
+from tests.report.examples import HOSTILE, START, anomaly, failure, hostile_report, report, result, validation
+
+RICH = report(
+    validation(
+        failure(1001, notes="n", description="d", meta={"owner": "billing"}, engine="gx", fallback="why"),
+        result("errored", error="e", error_detail="detail"),
+        result("skipped", skip_reason="s", severity="info"),
+        anomaly(),
+        suite="taxi.trips",
+        identifiers={"vendor": 2},
+        identifier_columns={"vendor": "vendor_id"},
+        schema={"fare": "float"},
+        notes="notes",
+        source="s3://lake/rides.csv",
+    ),
+    validation(asset="lost", rows=None, problem="Unreadable."),
+    commit="0123abc",
+    flow_run_id="flow",
+    quarantine=Quarantine(1, 96, "s3://lake/bad"),
+    id="0000beef",
+)
+
+
+@pytest.fixture
+def store(tmp_path):
+    return ResultStore(locate(tmp_path / "store"))
+
+
+def test_a_report_comes_back_as_it_was_saved(store, bucket):
+    for place in (store, open_store(bucket.url)[0]):
+        keys = place.save(RICH)
+        assert keys[0].startswith("taxi/trips/run-0/20260301T060000.000000Z/rides-2-")
+        assert place.save(RICH) == keys
+        assert list(place.reports()) == [RICH]
+
+
+def test_results_of_the_first_release_still_open():
+    assert list(ResultStore(locate(Path(__file__).parent / "format_1")).reports()) == [RICH]
+
+
+def test_gx_reads_ours_and_we_read_those_of_gx(tmp_path):
+    import great_expectations as gx
+    import pandas as pd
+
+    context = gx.get_context(mode="file", project_root_dir=tmp_path)
+    batch = context.data_sources.add_pandas("p").add_dataframe_asset("rides").add_batch_definition_whole_dataframe("w")
+    expectations = [gx.expectations.ExpectColumnValuesToBeBetween(column=name, max_value=1) for name in ("a", "gone")]
+    suite = context.suites.add(gx.ExpectationSuite("my.suite", expectations))
+    definition = context.validation_definitions.add(gx.ValidationDefinition(name="v", data=batch, suite=suite))
+    definition.run(batch_parameters={"dataframe": pd.DataFrame({"a": [1, 2]})})
+    store = ResultStore(locate(tmp_path / "gx/uncommitted/validations"))
+
+    [[theirs]] = [run.validations for run in store.reports()]
+    assert (theirs.suite, theirs.asset, theirs.rows, theirs.status) == ("my.suite", "rides", 2, "errored")
+    assert {one.kwargs["column"]: one.status for one in theirs.results} == {"a": "failed", "gone": "errored"}
+
+    store.save(RICH)
+    results = context.validation_results_store
+    loaded = {key.expectation_suite_identifier.name: results.get(key) for key in results.list_keys()}
+    assert set(loaded) == {"my.suite", "taxi.trips", "trips"}
+    assert loaded["taxi.trips"].success is False
+    assert loaded["taxi.trips"].results[0].result["partial_unexpected_list"] == [1001]
+
+
+def test_a_result_of_gx_0_18(store):
+    config = {
+        "expectation_type": "expect_column_values_to_not_be_null",
+        "kwargs": {"column": "a", "batch_id": "f00"},
+        "meta": {"notes": {"format": "markdown", "content": ["Keep it"]}},
+    }
+    old = {
+        "success": False,
+        "evaluation_parameters": {},
+        "results": [{"success": False, "expectation_config": config, "result": {"element_count": 9}}],
+        "meta": {
+            "expectation_suite_name": "old",
+            "checkpoint_name": "daily",
+            "active_batch_definition": {"data_asset_name": "t", "batch_identifiers": {"vendor": 1}},
+        },
+    }
+    store.location.child("old/demo/20230102T030405.000006Z/f00.json").write(json.dumps(old).encode())
+    [run] = store.reports()
+    [one] = run.validations
+    assert (run.name, run.run_name, run.status, run.started_at.year) == ("daily", "demo", "failed", 2023)
+    assert (one.identifiers, one.rows, one.results[0].notes) == ({"vendor": 1}, 9, "Keep it")
+
+
+@pytest.mark.parametrize("damage", [None, b"{", b"[]", b'{"meta": {"prefect_dq": {"format": 2}}}'])
+def test_a_run_with_a_missing_or_unreadable_part_never_looks_passed(store, damage):
+    _, bad = store.save(report(validation(result()), validation(failure())))
+    store.location.child(bad).delete() if damage is None else store.location.child(bad).write(damage)
+    assert {run.status for run in store.reports()} == {"errored"}
+
+
+def test_alike_validations_and_runs_do_not_overwrite_each_other(store):
+    twice = [validation(result())] * 2
+    assert len({*store.save(report(*twice)), *store.save(report(*twice))}) == 4
+    assert [len(run.validations) for run in store.reports()] == [2, 2]
+
+
+@pytest.mark.parametrize("name", ["../../x", "/tmp/x", "..", "", "C:\\x", "a\0b", "表" * 500, "a." * 900, HOSTILE[-1]])
+def test_names_cannot_lead_outside_the_store(tmp_path, name):
+    store, docs = open_store(tmp_path / "a/b/store")
+    run = hostile_report(name)
+    store.save(run)
+    docs.add(run)
+    assert all(file.is_relative_to(tmp_path / "a/b/store") for file in tmp_path.rglob("*") if file.is_file())
+    assert list(store.reports()) == [run]
+
+
+def test_recent_is_newest_first_and_failures_do_not_push_good_runs_out(store, monkeypatch):
+    monkeypatch.setattr(recent, "KEPT", 4)
+    for day in (1, 0, *range(2, 16)):
+        one = anomaly(float(day), "passed" if day < 6 else "failed")
+        store.save(report(validation(one, identifiers={"odd": day % 2}, schema={"a": "int"}), day=day))
+
+    def days(*identifiers, **options):
+        return [(time - START).days for time, _ in store.recent("trips", "rides", *identifiers, **options)]
+
+    assert days(limit=3) == [15, 14, 13]
+    assert days(limit=9, good_only=True) == [5, 4, 3, 2]
+    assert days({"odd": 0}, limit=9, good_only=True) == [4, 2, 0]
+    assert store.recent("trips", "other", limit=9) == []
+    [(_, latest)] = store.recent("trips", "rides", limit=1)
+    assert latest == validation(anomaly(15.0), identifiers={"odd": 1}, schema={"a": "int"})
+
+
+def test_recent_is_one_request(bucket, s3_proxy):
+    store, _ = open_store(bucket.url)
+    for day in range(3):
+        store.save(evolve(RICH, started_at=START.replace(day=1 + day)))
+    s3_proxy.requests.clear()
+    assert len(store.recent("taxi.trips", "rides", limit=120)) == 3
+    assert len(s3_proxy.requests) == 1
+
+
+def test_a_save_that_is_refused_can_be_repeated(bucket, s3_proxy):
+    store, _ = open_store(bucket.url)
+    s3_proxy.inject(403, method="PUT", path=".json", after=1)
+    with pytest.raises(SourceError):
+        store.save(RICH)
+    store.save(RICH)
+    assert list(store.reports()) == [RICH]
+    assert len(store.recent("taxi.trips", "rides", limit=9)) == 1
