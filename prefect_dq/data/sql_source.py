@@ -1,6 +1,7 @@
 """Data that stays in its database."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from attrs import field, frozen
@@ -15,11 +16,39 @@ class SqlTable:
     schema: str | None = field(default=None, kw_only=True)
     engine_options: Mapping[str, Any] = field(factory=dict, kw_only=True, repr=False)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        url, options = _portable(self)
+        return partial(SqlTable, schema=self.schema, engine_options=options), (url, self.table)
+
 
 @frozen(eq=False)
 class SqlQuery:
-    """The rows of a SELECT. `connection` is a URL, a SQLAlchemy `Engine` or a prefect-sqlalchemy block."""
+    """The rows of a SELECT, given as text or as a SQLAlchemy statement. `connection` is as for `SqlTable`."""
 
     connection: Any = field(repr=False)
     query: Any
     engine_options: Mapping[str, Any] = field(factory=dict, kw_only=True, repr=False)
+
+    @property
+    def sql(self) -> str:
+        """The query as text in its database's dialect, with its values written in."""
+        from prefect_dq.data.sql_address import address_of
+
+        if isinstance(self.query, str):
+            return self.query
+        # With named parameters, a percent sign is not doubled for the driver.
+        dialect = address_of(self)[0].get_dialect()(paramstyle="named")  # type: ignore[call-arg]
+        return str(self.query.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        url, options = _portable(self)
+        return partial(SqlQuery, engine_options=options), (url, self.query)
+
+
+SqlSource = SqlTable | SqlQuery
+
+
+def _portable(source: SqlSource) -> tuple[Any, Mapping[str, Any]]:
+    from prefect_dq.data.sql_address import portable_address_of
+
+    return portable_address_of(source)
