@@ -66,7 +66,8 @@ def parse_document(content: bytes, *, is_json: bool) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         cause = "a tag or key that plain data cannot hold" if "Constructor" in type(error).__name__ else error.problem
-        problem = f"This is not valid YAML: {cause}{line}. Correct it."
+        remedy = "Indent with spaces, not tabs." if re.search(rb"(?m)^ *\t", content) else "Correct it."
+        problem = f"This is not valid YAML: {cause}{line}. {remedy}"
     except (ValueError, LookupError, AttributeError, TypeError):  # what PyYAML's scalar constructors let through
         problem = "A number or date in this file is impossible. Correct it, or put it in quotes."
     # Raised out here because the parser's error holds the file's text, passwords included.

@@ -13,7 +13,7 @@ from prefect_dq.project.assets.batches import batches_of, frame_batch, with_para
 from prefect_dq.project.assets.choice import chosen_values
 from prefect_dq.project.checkpoints import build_checkpoint
 from prefect_dq.project.documents import read_document
-from prefect_dq.project.entries import Document, checked, entry, named, naming, required, unknown
+from prefect_dq.project.entries import Document, checked, entry, naming, required, unknown
 from prefect_dq.project.model import Asset, Checkpoint, DocsSite, Request
 from prefect_dq.project.paths import CONFIG_FILE, portable
 from prefect_dq.project.plugins import import_named, import_plugins
@@ -122,16 +122,11 @@ class Project:
             return upgrade_block_asset(entry(blocks, name, dict), request)
         if "path" in request.runtime:
             return runtime_asset({"type": "pandas"}, request)
-        fluent = self.fluent_datasources()
+        fluent = self.config["fluent_datasources"] if self.context is None else self.context.data_sources.all()
         if name not in fluent:
             raise unknown("datasource", name, [*fluent, *blocks])
-        datasource = named(fluent, name, "datasource")
+        datasource = entry(fluent, name, dict) if self.context is None else live.dump_datasource(fluent[name])
         return runtime_asset(datasource, request) if request.runtime else upgrade_fluent_asset(datasource, request)
-
-    def fluent_datasources(self) -> Document:
-        if self.context is None:
-            return dict(self.config["fluent_datasources"])
-        return {name: live.dump_datasource(source) for name, source in self.context.data_sources.all().items()}
 
     def filled(self, asset: Asset, request: Request) -> Asset:
         variables = self.variables

@@ -75,6 +75,8 @@ def _window(fields: Mapping[str, Any], query: Mapping[str, Any]) -> slice | None
         return None if window in (slice(None), slice(0, None)) else window
     # As in 0.18, a `limit` beside the query counts batches, and only when there is a query.
     limit = entry(query, "limit", int) or (entry(fields, "limit", int) if query else None)
+    if limit and limit < 0:
+        raise ProjectError("`limit` counts batches, so it cannot be negative. Use `index` to count from the end.")
     return slice(limit) if limit else None
 
 

@@ -15,7 +15,7 @@ _SECRET_NAME = re.compile(
     r"|webhook",
     re.I,
 )
-_URL_PASSWORD = re.compile(r"://[^:/@]*:(.+)@|[?&;](?:password|pwd|access_token)=([^&;]+)", re.I)
+_URL_PASSWORD = re.compile(r"://[^:/@]*:(.{1,2000})@|[?&;](?:password|pwd|access_token)=([^&;]+)", re.I)
 
 
 class MissingVariable(ProjectError):

@@ -86,21 +86,17 @@ def choose_files(names: Iterable[str], partitioner: Mapping[str, Any], request: 
     regex = compiled(partitioner)
     groups = group_names(partitioner)
     fixed = entry(partitioner, "fixed", dict)
-    chosen = chosen_values(request.options, [*groups.values(), "path"])
+    wanted = chosen_values(request.options, [*groups.values(), "path"]) | fixed
     files = {}
     for name in sorted(names):
         # A pattern that was written on Windows separates folders by backslashes.
         if match := regex.match(name) or (r"\\" in regex.pattern and regex.match(name.replace("/", "\\"))):
             found = {group: match[index] for index, group in groups.items()}
-            is_the_asset = all(
-                portable(found.pop(key, None) or "DEFAULT_ASSET_NAME") == portable(value)
-                for key, value in fixed.items()
-            )
-            is_chosen = all(
-                _same(({"path": name} | found)[key], value) for key, value in chosen.items() if key not in fixed
-            )
-            if is_the_asset and is_chosen and (not request.accepts or request.accepts(batch_identifiers=found)):
-                files[name] = found
+            known = {"path": name, "data_asset_name": "DEFAULT_ASSET_NAME"} | found
+            identifiers = {group: text for group, text in found.items() if group not in fixed}
+            is_wanted = all(_same(key, known.get(key), value) for key, value in wanted.items())
+            if is_wanted and (not request.accepts or request.accepts(batch_identifiers=identifiers)):
+                files[name] = identifiers
     order = list(files)
     for sorter in reversed(_sorters(partitioner)):
         rank = _ranking(sorter)
@@ -125,10 +121,10 @@ def group_names(partitioner: Mapping[str, Any]) -> dict[int, str]:
     return {index: name for name, index in regex.groupindex.items()} or listed
 
 
-def _same(found: str | None, wanted: Any) -> bool:
-    """Month 1 is the month "01" of a file's name. Two texts must be equal, as codes may differ by a leading zero."""
-    if type(wanted) is int and found and found.isdecimal():
-        return int(found) == wanted
+def _same(group: str, found: str | None, wanted: Any) -> bool:
+    """Month 1 is the month "01" of a file's name. Other texts must be equal, as codes may differ by a leading zero."""
+    if found and (type(wanted) is int or group in _DATE_PARTS):
+        return found.lstrip("0") == str(wanted).lstrip("0")
     return found is not None and portable(found) == portable(str(wanted))
 
 

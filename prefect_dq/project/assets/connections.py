@@ -1,6 +1,7 @@
 """Each way in which GX spells a database connection, as a SQLAlchemy URL and engine options."""
 
 import base64
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -65,7 +66,8 @@ def _assembled(kind: Any, details: Document) -> "URL":
     username, user, password, host, port, database, schema = (_text(details.get(key)) for key in keys)
     query = entry(details, "query", dict)
     if "drivername" in details:
-        driver = required(details, "drivername")
+        if not re.fullmatch(r"\w+(\+\w+)?", driver := required(details, "drivername")):
+            raise ProjectError("`drivername` is written dialect or dialect+driver, such as mysql+pymysql. Correct it.")
     elif kind == "snowflake":
         driver, host = "snowflake", required(details, "account")
         database = "/".join(filter(None, (database, schema)))

@@ -46,6 +46,8 @@ def migrate(project: Project, destination: Path) -> Migration:
     copy = _Copy(project)
     copy.gather()
     copy.draft.write_project(root, copy.config(), copy.other_files())
+    if copy.variables:
+        (root / VARIABLES_FILE).chmod(0o600)
     return Migration(root, list(copy.draft.suites), list(copy.draft.checkpoints), list(dict.fromkeys(copy.notes)))
 
 

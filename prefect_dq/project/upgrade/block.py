@@ -3,6 +3,7 @@
 A file partitioner gains the keys `group_names`, `fixed`, `sorters` and `whole_key`, and an asset gains `row_limit`.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -90,6 +91,10 @@ def runtime_asset(datasource: Document, request: Request) -> Asset:
         settings = {"type": "query", "query": required(request.runtime, "query")}
     elif (path := request.runtime.get("path")) is not None:
         settings = _reader_settings(passthrough) | {"path": str(path)}
+        if datasource["type"] == "spark":  # whose 1.x datasources read from a folder only
+            folder, _, file = settings.pop("path").rpartition("/")
+            datasource = datasource | {"type": "spark_filesystem", "base_directory": folder or "."}
+            return Asset(name, datasource, settings, {"regex": f"{re.escape(file)}$"}, splitter_of(passthrough))
     else:
         raise ProjectError("`runtime_parameters` must hold `batch_data`, `path` or `query`. Add one.")
     return Asset(name, datasource, settings | _row_limit(passthrough), splitter=splitter_of(passthrough))
