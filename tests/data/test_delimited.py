@@ -99,6 +99,7 @@ def test_pandas_options_are_obeyed(save, text, options):
         ("a;b\n1.200;1,5\n", "`decimal` or `thousands`"),
         ("Who,,What\nid,name,amount\n1,planted,2\n", "`skiprows`"),
         ("item,n\nplanted,1\nb,2\nTotal,3\n", "skipfooter=1"),
+        ("a,b\n\nx,y,planted\n", "line 3 has 3 field"),
         ("", "empty"),
     ],
 )
@@ -124,10 +125,26 @@ def test_a_wrong_option_or_column_is_named(save):
 
 
 @pytest.mark.parametrize(
-    "text", ["tags\na;b\nc;d\n", "name\nAnn Lee\nBob Ray\n", "a,b\nx;y;z,1\nu;v;w,2\n", ",v\n0,a\n"]
+    "text",
+    [
+        "tags\na;b\nc;d\n",
+        "name\nAnn Lee\nBob Ray\n",
+        "a,b\nx;y;z,1\nu;v;w,2\n",
+        ",v\n0,a\n",
+        "id,tag list\nx,a;b\ny,c;1\nz,d;2\n",
+        "id,a|b\n1,c|d\n",
+    ],
 )
 def test_text_that_holds_a_separator_is_not_split(save, text):
     assert_frame_equal(fetch_data.fn(save(text)), pd.read_csv(io.StringIO(text)))
+
+
+def test_columns_may_be_named_for_years_under_a_title(save):
+    assert list(fetch_data.fn(save("Sales\n\nshop,2023,2024\na,1,2\n"))) == ["shop", "2023", "2024"]
+
+
+def test_codes_are_found_beside_an_index_that_has_no_name(save):
+    assert fetch_data.fn(save("a,b\nx,1,01\n"), index_col=0).to_dict("list") == {"a": [1], "b": ["01"]}
 
 
 def test_a_declared_asset_is_typed_as_gx_would(save):

@@ -8,7 +8,7 @@ import pandas as pd
 from prefect_dq.data.tables.layout import find_layout
 from prefect_dq.data.tables.numbers import read_local_numbers
 from prefect_dq.data.tables.piece import Piece, stripped_names
-from prefect_dq.data.tables.survey import survey
+from prefect_dq.data.tables.survey import Survey, survey
 from prefect_dq.data.tables.table_file import TableFile
 
 CHUNK_CELLS = 4_000_000
@@ -24,17 +24,7 @@ def read_delimited(
     names = dict(zip(in_file, in_file if file.declared else stripped_names(in_file), strict=True))
     spare = in_file[-1] if spare_separator else None
 
-    typed = options.get("dtype") or {}
-    untyped: list[Hashable] = []
-    if isinstance(typed, Mapping):
-        settled = {*typed, *(options.get("converters") or ())}
-        free = {at: name for at, name in enumerate(in_file) if settled.isdisjoint((at, name, names[name]))}
-        codes = () if file.declared else found.codes
-        text = {name: str for at, name in free.items() if at in codes or names[name] in as_text}
-        if dtype := {name: typed[names[name]] for name in in_file if names[name] in typed} | {**typed, **text}:
-            options["dtype"] = dtype
-        if not file.declared and "decimal" not in options and "thousands" not in options:
-            untyped = [name for name in free.values() if name not in text]
+    untyped = _keep_codes_as_text(file, options, names, found, as_text)
 
     # pandas reads whole rows on all cores and chosen columns on one. Other separators need every column,
     # since any of them may show how the file writes its numbers.
@@ -60,6 +50,32 @@ def read_delimited(
         yield Piece(frame, columns or list(frame.columns))
     if found.rows not in (None, rows):
         raise file.error("stray quotes or mixed line ends leave it unclear where its rows end. Save it again as CSV.")
+
+
+def _keep_codes_as_text(
+    file: TableFile,
+    options: dict[str, Any],
+    names: dict[Hashable, Hashable],
+    found: Survey,
+    as_text: Collection[Hashable],
+) -> list[Hashable]:
+    """Adds to `options` the columns that must stay text, and returns those that may yet prove to be numbers."""
+    typed = options.get("dtype") or {}
+    if not isinstance(typed, Mapping):
+        return []
+    settled = {*typed, *(options.get("converters") or ())}
+    free = {at: name for at, name in enumerate(names) if settled.isdisjoint((at, name, names[name]))}
+    has_index = options.get("index_col") is not None and options["index_col"] is not False
+    unnamed = max(0, found.width - len(names)) if has_index else 0
+    codes = () if file.declared else {at - unnamed for at in found.codes}
+    text = {name: str for at, name in free.items() if at in codes or names[name] in as_text}
+    if text and options.get("engine") == "pyarrow":
+        del options["engine"]  # under pandas 2, it drops the zeros before it makes the text
+    if dtype := {name: typed[clean] for name, clean in names.items() if clean in typed} | {**typed, **text}:
+        options["dtype"] = dtype
+    if file.declared or "decimal" in options or "thousands" in options:
+        return []
+    return [name for name in free.values() if name not in text]
 
 
 def _skipping(options: dict[str, Any], rows: set[int]) -> dict[str, Any]:

@@ -21,7 +21,9 @@ def title_rows(rows: Sequence[Sequence[str]]) -> int:
         # A title is one cell. Details such as "Exported,2024-01-31" are two, and need an empty row below them.
         if widest >= filled[number] or widest > (2 if set_apart else 1) or not rows[first][0].strip():
             continue
-        if not _are_names(header) or 2 * sum(len(row) == len(header) for row in below) < len(below):
+        # Below a title that is set apart, columns may be named for years.
+        named = _are_names(header) or (set_apart and widest == 1 and _are_names(header[:1]))
+        if not named or 2 * sum(len(row) == len(header) for row in below) < (len(below) or widest - 1):
             continue
         # A title that is not set apart may be the name of a single column whose values hold the separator.
         if set_apart or _is_titled(above, below):

@@ -59,10 +59,14 @@ def _table(lines: list[str], options: Mapping[str, Any], placed: bool) -> tuple[
 
 def _choose_separator(file: TableFile, lines: list[str], options: Mapping[str, Any], placed: bool) -> str:
     usual, text = DELIMITED[file.format], "".join(lines)
-    tables = {sep: _table(lines, {**options, "sep": sep}, placed)[1] for sep in _SEPARATORS if sep in text}
-    splitting = [sep for sep, rows in tables.items() if rows and len(rows[0]) > 1]
-    even = [sep for sep in splitting if len({len(row) for row in tables[sep][:-1] or tables[sep]}) == 1]
-    candidates = even or splitting
+    readings = {sep: _table(lines, {**options, "sep": sep}, placed) for sep in _SEPARATORS if sep in text}
+    # The best reading has rows of one width (the sample's last may be cut short), and leaves out the fewest as a title.
+    flaws = {
+        sep: (len({len(row) for row in rows[:-1] or rows}) > 1, title)
+        for sep, (title, rows) in readings.items()
+        if rows and len(rows[0]) > 1
+    }
+    candidates = [sep for sep in flaws if flaws[sep] == min(flaws.values())]
     if len(candidates) <= 1:
         return candidates[0] if candidates else usual
 
@@ -71,4 +75,6 @@ def _choose_separator(file: TableFile, lines: list[str], options: Mapping[str, A
     dialect = Detector().detect(text, delimiters=candidates)
     if dialect and dialect.delimiter in candidates:
         return str(dialect.delimiter)
+    if usual in candidates:
+        return usual
     raise file.error(f"its separator could be {' or '.join(map(repr, candidates))}. Set the `sep` option.")

@@ -25,6 +25,7 @@ _CELLS_AT_ONCE = 100_000
 class Survey:
     codes: set[int] = field(factory=set)  # the positions of the columns that have a leading zero
     empty_rows: set[int] = field(factory=set)  # rows of bare separators, numbered as `skiprows` does
+    width: int = 0
     rows: int | None = None  # counted when the file is untidy, for a second opinion on pandas' reading
 
 
@@ -37,6 +38,7 @@ def survey(file: TableFile, options: Mapping[str, Any]) -> Survey:
         for first in rows:
             batch = [first, *islice(rows, _CELLS_AT_ONCE // len(first))]
             counted += len(batch)
+            found.width = len(first)
             for position, cells in enumerate(zip(*batch, strict=True)):
                 if _ANY_LEADING_ZERO.search("\0" + "\0".join(cells)):
                     found.codes.add(position)
