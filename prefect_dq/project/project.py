@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from prefect_dq.data.batch import Batch
+from prefect_dq.data.git import lasting_home
 from prefect_dq.data.storage import Location, locate
 from prefect_dq.errors import ProjectError
 from prefect_dq.project import live
@@ -32,6 +33,7 @@ _NOUNS = {
     "checkpoint_store": "checkpoint",
     "validation_definition_store": "validation definition",
 }
+_IN_MEMORY: Document = {name: {} for name in (*_NOUNS, "validation_results_store")}
 
 
 class Project:
@@ -186,12 +188,7 @@ class Project:
             return {key: required(definition, key, dict) for key in ("data", "suite")}
 
 
-_IN_MEMORY: Document = {name: {} for name in (*_NOUNS, "validation_results_store")}
-
-
 def _lasting(location: Location | None) -> Location | None:
     """A folder inside a cloned checkout would go when the checkout does."""
-    from prefect_dq.data.git import lasting_home
-
     home = lasting_home(location.local_path) if location and location.local_path else None
     return locate(home) if home else location

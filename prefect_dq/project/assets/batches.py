@@ -10,7 +10,7 @@ from prefect_dq.data.batch import Batch
 from prefect_dq.data.tables.formats import EXTENSIONS
 from prefect_dq.errors import ProjectError
 from prefect_dq.project.assets.choice import partitioning_of
-from prefect_dq.project.assets.files import file_batches
+from prefect_dq.project.assets.files import file_batches, is_single_file
 from prefect_dq.project.assets.tables import SQL_TYPES, table_batch
 from prefect_dq.project.assets.through_gx import loaded_batches
 from prefect_dq.project.entries import checked, entry, required, unknown
@@ -52,6 +52,8 @@ def check_supported(asset: Asset) -> None:
         raise unknown("datasource type", kind, _TYPES)
     if asset.settings.get("type") == "query" and kind not in SQL_TYPES:
         raise ProjectError(f"A query needs a SQL datasource, and this one is {kind}. Name another.")
+    if kind in SQL_TYPES and is_single_file(asset):
+        raise ProjectError("A path needs a pandas or Spark datasource, and this one is SQL. Name another.")
 
 
 def batches_of(asset: Asset, request: Request, root: Path | None, credentials: Any) -> list[Batch]:

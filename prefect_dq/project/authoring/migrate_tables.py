@@ -102,6 +102,8 @@ def _url_with_variables(project: Project, datasource: Document) -> tuple[str, Do
     names = list(dict.fromkeys(_VARIABLE.findall(text := json.dumps(datasource, default=str))))
     masked = json.loads(_VARIABLE.sub(lambda found: str(_STAND_IN + names.index(found[1])), text))
     url, options = connection_of(project.variables.fill(masked, strict=False), project.root)
+    if _VARIABLE.match(str(datasource["connection_string"].get("database"))):
+        url = url.set(database=masked["connection_string"]["database"])  # not a SQLite path to make absolute
     text = json.dumps([url.render_as_string(hide_password=False), options], default=lambda _: "")
     for place, name in enumerate(names):
         text = text.replace(str(_STAND_IN + place), f"${{{name}}}")
