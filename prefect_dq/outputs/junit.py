@@ -22,7 +22,7 @@ def render_junit(report: Report) -> str:
             element.set(attribute, str(sum(1 for _ in element.iter(tag))))
     indent(root)
     # Character references keep the file valid in whichever encoding it is saved.
-    return '<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(root, encoding="us-ascii").decode() + "\n"
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="us-ascii").decode()}\n'
 
 
 def _suite(validation: Validation, report: Report) -> Element:

@@ -125,6 +125,7 @@ def _dump_result(result: Result) -> dict[str, Any]:
 def _load_result(stored: Json) -> Result:
     config = stored["expectation_config"]
     kwargs, meta = dict(config.get("kwargs") or {}), dict(config.get("meta") or {})
+    fields: dict[str, Any]
     if ours := additions(stored):
         fields = {name: ours.get(name) for name in _RESULT_FIELDS} | {"columns": tuple(ours["columns"])}
         notes = config.get("notes")

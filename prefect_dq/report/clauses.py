@@ -25,8 +25,8 @@ def tolerance(arguments: Arguments) -> Text:
     if mostly is None or mostly == 1:
         return ()
     if is_number(mostly):
-        return (f" in at least {mostly * 100:.10g}% of rows",)
-    return text(" in a share of rows of at least ", value(mostly))
+        return (f", in at least {mostly * 100:.10g}% of rows",)
+    return text(", in a share of rows of at least ", value(mostly))
 
 
 def condition(node: Any) -> Text:

@@ -26,12 +26,12 @@ class History:
     def extent(self) -> tuple[float, float]:
         """A range that holds the values and the band, and is never empty."""
         points = [point for point in (*self.values, self.low, self.high) if point is not None]
-        margin = (max(points) - min(points) or abs(points[0]) or 1) * 0.08
+        margin = (max(points) - min(points)) * 0.08 or abs(points[0]) * 0.08 or 1
         return min(points) - margin, max(points) + margin
 
     def sparkline(self, most: int = 20) -> str:
         bottom, top = self.extent
-        steps = (int((point - bottom) / ((top - bottom) or 1) * len(_BLOCKS)) for point in self.values[-most:])
+        steps = (int((point - bottom) / (top - bottom) * len(_BLOCKS)) for point in self.values[-most:])
         return "".join(_BLOCKS[min(step, len(_BLOCKS) - 1)] for step in steps)
 
     def band(self) -> Text:
@@ -86,7 +86,7 @@ def brief_finding(result: Result) -> str:
 
 
 def samples(check: Check, most: int = 5) -> Text:
-    """Distinct values that broke the expectation, or the names that a schema check missed."""
+    """Distinct values that broke the expectation."""
     distinct: dict[str, None] = {}
     for item in islice((item for _, result in check.outcomes for item in _offenders(result)), 500):
         distinct[value(item)] = None
@@ -100,7 +100,7 @@ def _offenders(result: Result) -> Iterator[Any]:
     details = found.get("details")
     rows = details.get("unexpected_rows") if isinstance(details, Mapping) else None
     listed = found.get("partial_unexpected_list") or found.get("unexpected_list") or rows
-    if isinstance(listed, list | tuple):
+    if isinstance(listed, list | tuple) and result.type != "expect_column_values_to_not_be_null":
         yield from listed[:50]
 
 
@@ -114,6 +114,8 @@ def _observed(check: Check) -> Text:
     if not seen:
         return ()
     observed = seen[0]
+    if result.type.startswith("expect_table_columns") and check.status == "passed" and isinstance(observed, list):
+        return (counted(len(observed), "column"),)
     if isinstance(observed, Mapping) and "quantiles" in observed:
         observed = observed.get("values")
     past = history(result) if len(seen) == 1 else None

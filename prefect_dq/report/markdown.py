@@ -7,11 +7,12 @@ from datetime import UTC
 from itertools import islice
 
 from prefect_dq.report.checks import Check, Section, partition_name, sections
-from prefect_dq.report.findings import History, brief_finding, finding, history, samples
+from prefect_dq.report.findings import brief_finding, finding, history, samples
+from prefect_dq.report.markdown_chart import chart
 from prefect_dq.report.markdown_syntax import escape, folded, inline, link, size, table
 from prefect_dq.report.model import Report, Result
 from prefect_dq.report.sentences import describe, problems, set_aside, tally, verdict
-from prefect_dq.report.text import Code, counted, duration, join, name, prose, rounded, text, visible
+from prefect_dq.report.text import Code, counted, duration, join, name, prose, text, visible
 
 # Budgets in bytes. With the bounded lines between them, they add up to less than 200 kB.
 _TROUBLE, _SMALLEST_SHARE, _OVERVIEW, _PASSES, _ASIDE = 90_000, 15_000, 12_000, 25_000, 6_000
@@ -82,10 +83,10 @@ def _trouble(part: Section, budget: int) -> Iterator[str]:
     if checks:
         # Thousands of failures must not push the errors out of the table, so a few of those go early.
         failed, rest = part.having("failed"), part.having("errored", "skipped")
-        shown = [*failed[:20], *rest[:10], *failed[20:], *rest[10:]][:250]
+        shown = [*failed[:20], *rest[:10], *failed[20:], *rest[10:]][:500]
         yield _findings(shown, len(checks), partitioned, budget * 3 // 4)
     charted = ((check, past) for check in part.having("failed") if (past := history(check.result)))
-    yield from (_chart(check, past) for check, past in islice(charted, _CHARTS))
+    yield from (chart(check.result, past) for check, past in islice(charted, _CHARTS))
     if partitioned and part.status != "passed":
         yield _grid(part, budget // 4)
     if part.notes:
@@ -96,7 +97,7 @@ def _findings(checks: Sequence[Check], total: int, numbered: bool, budget: int) 
     sampled = any(samples(check) for check in checks)
     rows = (
         [
-            f"{_ICONS[check.label]}&nbsp;{check.label}" + (f"&nbsp;#{number}" if numbered else ""),
+            (f"#{number}&nbsp;" if numbered else "") + f"{_ICONS[check.label]}&nbsp;{check.label}",
             _sentence(check.result),
             _found(check),
             *([inline(samples(check))] if sampled else []),
@@ -113,28 +114,6 @@ def _sentence(result: Result) -> str:
 def _found(check: Check) -> str:
     past = history(check.result) if len(check.deciding) == 1 else None
     return inline(finding(check)) + (f"<br>{past.sparkline()}" if past else "")
-
-
-def _chart(check: Check, past: History) -> str:
-    """Only numbers enter the diagram, so no name or value can be read as its syntax."""
-    edges = [[edge] * len(past.values) for edge in (past.low, past.high) if edge is not None]
-    colours = ", ".join(["#94a3b8"] * len(edges) + ["#e5484d"])
-    theme = f'"themeVariables": {{"xyChart": {{"plotColorPalette": "{colours}", "backgroundColor": "transparent"}}}}'
-    bottom, top = (f"{rounded(edge):f}" for edge in past.extent)
-    lines = [
-        f'%%{{init: {{"xyChart": {{"width": 640, "height": 170, "xAxis": {{"showLabel": false}}}}, {theme}}}}}%%',
-        "xychart-beta",
-        f"x-axis 1 --> {len(past.values)}",
-        f"y-axis {bottom} --> {top}",
-        *(f"line [{', '.join(f'{point:f}' for point in series)}]" for series in (*edges, past.values)),
-    ]
-    diagram = "\n".join(lines)
-    if len(diagram) > 4_000:
-        return ""
-    caption = join(
-        ", ", (text(describe(check.result)[:20], f" The last {counted(len(past.values), 'run')}"), past.band())
-    )
-    return f"📈 {inline(caption)}:\n\n```mermaid\n{diagram}\n```"
 
 
 def _grid(part: Section, budget: int) -> str:

@@ -62,6 +62,7 @@ def mask(validation: Validation, sensitive: Collection[str]) -> Validation:
     is_query = source and re.match(r"\W*(select|with)\s", source, re.IGNORECASE)
     return evolve(
         validation,
+        suite=columns.hive.sub(_hive_token, validation.suite),
         asset=columns.hive.sub(_hive_token, validation.asset),
         identifiers={key: hidden.get(key) or path(part) for key, part in validation.identifiers.items()},
         source=MASK if is_query and columns.named_in(source) else path(source),
@@ -110,18 +111,20 @@ def _masked_result(result: Result, columns: _Sensitive) -> Result:
         if (words := getattr(result, key))
     }
     quoted = dict.fromkeys(_literals(changed, columns), MASK) if texts else {}
-    shows_values = exposed and not (known and _ABOUT_SHAPE.match(result.type))
+    scrubbed: dict[str, Any] = {key: _replaced(words, quoted) for key, words in texts.items()}
+    harmless = ("observed_value", "details") if known and _ABOUT_SHAPE.match(result.type) else ()
     return evolve(
         result,
         kwargs=kwargs if changed else result.kwargs,
         result={
-            key: _masked_field(key, item, columns, shows_values, bool(queries)) for key, item in result.result.items()
+            key: _masked_field(key, item, columns, exposed and key not in harmless, bool(queries))
+            for key, item in result.result.items()
         },
         error_detail=result.error_detail and MASK,
         meta={key: item if key == "prefect_dq" else MASK for key, item in result.meta.items()}
         if exposed
         else result.meta,
-        **{key: _replaced(words, quoted) for key, words in texts.items()},
+        **scrubbed,
     )
 
 
@@ -198,7 +201,9 @@ def _replaced(words: str, replacements: Mapping[str, str]) -> str:
     present = sorted((old for old in replacements if old and old in words), key=len, reverse=True)
     if not present:
         return words
-    pattern = rf"masked-[0-9a-f]{{12}}|{'|'.join(map(re.escape, present))}"
+    # A short value, such as 2, is replaced only where it stands alone. Earlier replacements are passed over.
+    olds = (re.escape(old) if len(old) > 3 else rf"(?<![^\W_]){re.escape(old)}(?![^\W_])" for old in present)
+    pattern = "|".join(["masked-[0-9a-f]{12}", *olds])
     return re.sub(pattern, lambda match: replacements.get(match[0], match[0]), words)
 
 

@@ -51,7 +51,7 @@ def test_partitions_against_failures():
 
 def test_history_is_drawn_with_its_band():
     markdown = report(validation(anomaly())).to_markdown()
-    assert in_order(markdown, "usually `90` to `110`", "▁█", "xychart", "line [90.0", "line [110.0", "310.0")
+    assert in_order(markdown, "usually `90` to `110`", "▁█", "xychart", "line [6.9, 6.9", "line [14.7, 14.7", "93.1]")
 
 
 @pytest.mark.parametrize("words", HOSTILE)

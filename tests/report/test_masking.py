@@ -11,6 +11,7 @@ QUERY = {"type": "unexpected_rows_expectation", "columns": ()}
 
 LEAKS = {
     "samples": failure(SECRET, column="SSN"),
+    "samples of a type": failure(SECRET, column="SSN", type="expect_column_values_to_be_of_type"),
     "counted samples": failure(column="SSN", result={"partial_unexpected_counts": [{"value": SECRET, "count": 2}]}),
     "observed": failure(column="SSN", result={"observed_value": SECRET, "details": {"counts": {SECRET: 1}}}),
     "history": failure(column="SSN", result={"details": {"history": {"values": [4711.0], "current": 4711.0}}}),

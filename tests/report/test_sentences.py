@@ -34,7 +34,7 @@ EITHER = {
             "a must be above 0 and at most 9.",
         ),
         ("mean_to_be_between", {"max_value": {"$PARAMETER": "top"}}, "The mean of a must be at most $top."),
-        ("values_to_not_be_null", {"mostly": 0.995}, "a must not be null in at least 99.5% of rows."),
+        ("values_to_not_be_null", {"mostly": 0.995}, "a must not be null, in at least 99.5% of rows."),
         ("values_to_be_in_set", {"value_set": list(range(10))}, "a must be one of 0, 1, 2, 3, 4, 5, 6, 7 and 2 more."),
         ("values_to_be_increasing", {"strictly": False}, "a must never fall from row to row."),
         ("values_to_match_regex_list", {"regex_list": [r"\d", "x"]}, r"a must match any of \d, x."),
