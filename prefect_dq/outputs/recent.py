@@ -19,7 +19,7 @@ from prefect_dq.report import Report, Validation
 # This many of the latest, and as many of the latest good ones, so that failures cannot push those out.
 KEPT = 130
 
-_SAMPLES = ("partial_unexpected", "unexpected_list", "unexpected_index", "unexpected_rows")
+_SAMPLES = ("partial_unexpected", "unexpected_list", "unexpected_index", "unexpected_rows", "missing_rows")
 
 
 def file_name(suite: str, asset: str, identifiers: Mapping[str, Any] | None) -> str:
@@ -29,10 +29,7 @@ def file_name(suite: str, asset: str, identifiers: Mapping[str, Any] | None) -> 
 
 def line(report: Report, position: int, stored: Mapping[str, Any]) -> bytes:
     """`stored` without its samples, which only the stored result itself should hold."""
-    results = [
-        {**one, "result": {key: item for key, item in one["result"].items() if not key.startswith(_SAMPLES)}}
-        for one in stored["results"]
-    ]
+    results = [{**one, "result": _without_samples(one["result"])} for one in stored["results"]]
     payload = base64.b64encode(zlib.compress(json.dumps({**stored, "results": results}, default=str).encode(), 3))
     grade = "good" if report.validations[position].status in ("passed", "warned") else "bad"
     return f"{stamp(report.started_at)} {grade} {digest(report.id)}-{position:06} ".encode() + payload
@@ -61,6 +58,13 @@ def read(file: Location, limit: int, good_only: bool) -> list[tuple[datetime, Va
         ]
     except (ValueError, zlib.error) as error:
         raise SourceError(f"Cannot read the history in {file}: {error}. Delete it to start afresh.") from None
+
+
+def _without_samples(found: Any) -> Any:
+    if not isinstance(found, Mapping):
+        return found
+    kept = {key: item for key, item in found.items() if not str(key).startswith(_SAMPLES)}
+    return {**kept, "details": _without_samples(kept["details"])} if "details" in kept else kept
 
 
 def _is_good(one: bytes) -> bool:

@@ -100,12 +100,17 @@ def sections(validations: Iterable[Validation]) -> list[Section]:
 
 def unexpected_rows(result: Result) -> tuple[int, int] | None:
     """How many rows broke a row-level expectation, and how many it looked at (0 when that is not known)."""
-    bad, total, missing = (result.result.get(key, 0) for key in ("unexpected_count", "element_count", "missing_count"))
-    if not is_number(result.result.get("unexpected_count")):
+    found = result.result
+    bad: Any = found.get("observed_value" if result.type == "unexpected_rows_expectation" else "unexpected_count")
+    if not is_number(bad) or counts_distinct_values(result):
         return None
-    if not is_number(total):
-        return int(bad), 0
-    return int(bad), int(total - (missing if is_number(missing) and result.type not in _COUNT_NULLS else 0))
+    total, missing = (found[key] if is_number(found.get(key)) else 0 for key in ("element_count", "missing_count"))
+    return int(bad), int(max(0, total if result.type in _COUNT_NULLS else total - missing))
+
+
+def counts_distinct_values(result: Result) -> bool:
+    """In these results `unexpected_count` and `missing_count` are numbers of values, not of rows."""
+    return result.type.startswith("expect_column_distinct_values_")
 
 
 def named_columns(kwargs: Mapping[str, Any]) -> list[str]:

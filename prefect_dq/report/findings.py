@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import frozen
 
-from prefect_dq.report.checks import Check, unexpected_rows
+from prefect_dq.report.checks import Check, counts_distinct_values, unexpected_rows
 from prefect_dq.report.model import Result
 from prefect_dq.report.text import Text, counted, is_number, join, prose, rounded, share, text, value, values
 
@@ -53,6 +53,16 @@ def row_count(bad: int, seen: int) -> str:
     return f"{bad:,} of {counted(seen, 'row')} ({share(bad, seen)})" if seen else counted(bad, "row")
 
 
+def value_counts(check: Check) -> str:
+    """How many distinct values were unexpected or missing, in the partition with the most."""
+    results = [result.result for _, result in check.deciding if counts_distinct_values(result)]
+    most = {
+        kind: max(filter(is_number, (found.get(f"{kind}_count", 0) for found in results)), default=0)
+        for kind in ("unexpected", "missing")
+    }
+    return ", ".join(counted(count, f"{kind} value") for kind, count in most.items() if count)
+
+
 def finding(check: Check) -> Text:
     """The count and share, the observed value, the cause of an error or the reason for a skip."""
     result = check.result
@@ -63,6 +73,9 @@ def finding(check: Check) -> Text:
         found = (prose(result.skip_reason or "No rows to look at."),)
     elif check.unexpected:
         found = (row_count(*check.unexpected) if check.unexpected[0] else "no unexpected rows",)
+    elif counts := value_counts(check):
+        missing = result.result.get("partial_missing_list")
+        found = text(counts, text(": ", values(missing, 5)) if missing else "")
     else:
         found = _observed(check)
     if len(check.outcomes) == 1 or len(check.deciding) == len(check.outcomes):
@@ -108,7 +121,7 @@ def _observed(check: Check) -> Text:
     result = check.result
     if mismatch := _mismatch(result.result.get("details")):
         return mismatch
-    seen = [_tidy(one.result["observed_value"], one) for _, one in check.deciding if "observed_value" in one.result]
+    seen = [_tidy(found, one) for _, one in check.deciding if (found := one.result.get("observed_value")) is not None]
     if len(seen) > 1 and all(map(is_number, seen)) and min(seen) != max(seen):
         return text("observed ", value(min(seen)), " to ", value(max(seen)))
     if not seen:

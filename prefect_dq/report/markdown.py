@@ -9,12 +9,13 @@ from itertools import islice
 from prefect_dq.report.checks import Check, Section, partition_name, sections
 from prefect_dq.report.findings import brief_finding, finding, history, samples
 from prefect_dq.report.markdown_chart import chart
-from prefect_dq.report.markdown_syntax import escape, folded, inline, link, size, table
+from prefect_dq.report.markdown_syntax import escape, folded, inline, link, size, table, within
 from prefect_dq.report.model import Report, Result
 from prefect_dq.report.sentences import describe, problems, set_aside, tally, verdict
 from prefect_dq.report.text import Code, counted, duration, join, name, prose, text, visible
 
-# Budgets in bytes. With the bounded lines between them, they add up to less than 200 kB.
+# Budgets in bytes.
+_WHOLE = 195_000
 _TROUBLE, _SMALLEST_SHARE, _OVERVIEW, _PASSES, _ASIDE = 90_000, 15_000, 12_000, 25_000, 6_000
 _GRID_COLUMNS, _GRID_ROWS, _CHARTS = 8, 40, 3
 
@@ -44,7 +45,7 @@ def render_markdown(report: Report) -> str:
         _fallbacks(parts),
         _facts(report, parts),
     ]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    return "\n\n".join(within(_WHOLE, blocks)) + "\n"
 
 
 def _quarantine(report: Report) -> str:
@@ -71,7 +72,7 @@ def _troubles(parts: Sequence[Section]) -> Iterator[str]:
             return
         title = inline(text(name(part.suite), " on ", name(part.asset)))
         blocks = [f"### {_ICONS[part.status]} {title}"] if len(parts) > 1 else []
-        blocks += filter(None, _trouble(part, max(room // left, _SMALLEST_SHARE)))
+        blocks += within(room, _trouble(part, max(room // left, _SMALLEST_SHARE)))
         room -= sum(size(block) + 2 for block in blocks)
         yield from blocks
 
@@ -168,7 +169,7 @@ def _fallbacks(parts: Sequence[Section]) -> str:
     ]
     if not slow:
         return ""
-    rows = ([inline(describe(result)), escape(prose(result.fallback or ""))] for result in slow)
+    rows = ([inline(describe(result)), escape(prose(result.fallback or result.error or ""))] for result in slow)
     summary = f"{counted(len(slow), 'expectation')} ran on GX's own engine"
     return folded(summary, table(["Expectation", "Why"], rows, len(slow), _ASIDE))
 

@@ -1,7 +1,7 @@
 """Writing markdown in which users' text stays text, within a budget of bytes."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import quote
 
 from prefect_dq.report.text import Code, Text
@@ -42,6 +42,14 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], total: int, budg
 
 def folded(summary: str, body: str) -> str:
     return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
+
+
+def within(budget: int, blocks: Iterable[str]) -> Iterator[str]:
+    """The blocks that fit, leaving out empty ones."""
+    for block in blocks:
+        if block and (cost := size(block) + 2) <= budget:
+            budget -= cost
+            yield block
 
 
 def size(markdown: str) -> int:

@@ -173,7 +173,9 @@ def _masked_count(entry: Any, columns: _Sensitive, exposed: bool) -> Any:
 def _masked_row(row: Any, columns: _Sensitive, hide_all: bool) -> Any:
     if not isinstance(row, Mapping):
         return MASK  # an index label or an unnamed row, which can be the sensitive column itself
-    return {column: cell if not hide_all and columns.spares(column) else MASK for column, cell in row.items()}
+    # Where index labels repeat, GX puts a list of labelled values in a cell.
+    kept = {column for column, cell in row.items() if not hide_all and not isinstance(cell, list | Mapping)}
+    return {column: cell if column in kept and columns.spares(column) else MASK for column, cell in row.items()}
 
 
 def _without_sensitive_keys(item: Any, columns: _Sensitive) -> Any:

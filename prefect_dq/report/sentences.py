@@ -6,12 +6,13 @@ from string import Formatter
 
 from prefect_dq.report import clauses
 from prefect_dq.report.checks import Check, Section, named_columns, sections
-from prefect_dq.report.findings import row_count
+from prefect_dq.report.findings import row_count, value_counts
 from prefect_dq.report.model import Report, Result
 from prefect_dq.report.templates import DEFAULTS, TEMPLATES
 from prefect_dq.report.text import Text, counted, join, names, prose, text, value, values, visible
 
 LONGEST_MESSAGE = 2_000
+_CONDITION_PARTS = 60
 
 _VERDICTS = {"passed": "passed", "warned": "passed with warnings", "failed": "failed", "errored": "errored"}
 # Arguments that are worded elsewhere in the sentence, or say nothing about the data.
@@ -29,7 +30,9 @@ def describe(result: Result) -> Text:
     arguments = result.kwargs
     claim = _filled(TEMPLATES[result.type], {**DEFAULTS, **arguments}) if result.type in TEMPLATES else _custom(result)
     rows = arguments.get("row_condition")
-    return text(claim, clauses.tolerance(arguments), text(", where ", clauses.condition(rows)) if rows else "", ".")
+    where = text(", where ", clauses.condition(rows)) if rows else ()
+    ending = " …" if len(where) > _CONDITION_PARTS else "."
+    return text(claim, clauses.tolerance(arguments), where[:_CONDITION_PARTS], ending)
 
 
 def subject(result: Result) -> str:
@@ -109,7 +112,8 @@ def _complaint(check: Check) -> str:
         words += f" in {len(check.deciding):,} of {len(check.outcomes):,} partitions"
     if check.status == "errored":
         return f"{words}: {prose(result.error, 400)}" if result.error else words
-    return f"{words}: {row_count(*check.unexpected)} unexpected" if check.unexpected else words
+    counts = f"{row_count(*check.unexpected)} unexpected" if check.unexpected else value_counts(check)
+    return f"{words}: {counts}" if counts else words
 
 
 def _filled(template: str, arguments: clauses.Arguments) -> Text:

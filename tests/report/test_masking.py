@@ -17,6 +17,7 @@ LEAKS = {
     "history": failure(column="SSN", result={"details": {"history": {"values": [4711.0], "current": 4711.0}}}),
     "pair": failure([1, SECRET], kwargs={"column_A": "fare", "column_B": "ssn"}, columns=()),
     "rows of another column": failure(result={"unexpected_rows": [ROW, [SECRET]], "unexpected_index_list": [ROW]}),
+    "repeated labels": failure(result={"unexpected_index_list": [{"fare": [{"index": SECRET, "value": 1}]}]}),
     "index labels": failure(result={"partial_unexpected_index_list": [SECRET]}),
     "index in counts": failure(result={"partial_unexpected_counts": [{"value": 1, "count": 1, "SSN": [SECRET]}]}),
     "index query": failure(result={"unexpected_index_query": f"df.filter(items=['{SECRET}'])"}),

@@ -102,6 +102,13 @@ def test_findings(found, words):
     assert plain(finding(part.checks[0])) == words
 
 
+def test_distinct_values_are_not_counted_as_rows():
+    found = {"observed_value": None, "unexpected_count": 2, "missing_count": 1, "partial_missing_list": ["a"]}
+    run = report(validation(failure(type="expect_column_distinct_values_to_equal_set", result=found)))
+    assert '2 unexpected values, 1 missing value: `"a"`' in run.to_markdown()
+    assert failure_message(run).endswith("failed: 2 unexpected values, 1 missing value")
+
+
 def test_the_message_counts_over_partitions_and_holds_no_values():
     broken = result("errored", column="tip", error="The data has no column 'tip'.", error_detail="PLANTED")
     listed = {"column": "fare", "value_set": ["PLANTED"], "row_condition": "a=='PLANTED'"}
