@@ -12,11 +12,11 @@ _KINDS = {dict: "a mapping", list: "a list", str: "text", int: "a whole number",
 
 
 @contextmanager
-def naming(where: object) -> Iterator[None]:
-    """Puts `where`, such as a file, in front of the configuration errors raised inside."""
+def naming(where: object, kind: type[Exception] = ProjectError) -> Iterator[None]:
+    """Puts `where`, such as a file, in front of the errors of that kind raised inside."""
     try:
         yield
-    except ProjectError as error:
+    except kind as error:
         if not str(error).startswith(f"{where}: "):
             error.args = (f"{where}: {error}",)
         raise

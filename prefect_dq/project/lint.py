@@ -63,7 +63,7 @@ class _Linter:
             self.passwords(self.config, read_document(locate(self.config)))
             self.outputs()
         for name in datasource_names(self.project):
-            with self.checking(self.config), naming(f"Datasource {name!r}"):
+            with self.checking(self.config), naming(f"Datasource {name!r}", DataQualityError):
                 self.datasource(name)
         self.suites = self.files("expectations_store")
         for name, file in (self.suites or {}).items():
@@ -118,14 +118,14 @@ class _Linter:
         self.unreachable.add(name)
         datasource = datasource_of(self.project, name)
         check_supported(Asset(name, datasource, {}))
-        with self.checking(self.config), naming(f"Datasource {name!r}"):
+        with self.checking(self.config), naming(f"Datasource {name!r}", DataQualityError):
             if datasource["type"] in SQL_TYPES:
                 url, options = connection_of(self.project.variables.fill(datasource), self.project.root)
                 if self.connect:
                     _reach(SqlQuery(url, _select_one(), engine_options=options))
             self.unreachable.remove(name)
         for request in declared_requests(self.project, name):
-            with self.checking(self.config), naming(f"Datasource {name!r}, asset {request.asset!r}"):
+            with self.checking(self.config), naming(f"Datasource {name!r}, asset {request.asset!r}", DataQualityError):
                 self.request(request)
 
     def request(self, request: Request) -> None:
@@ -166,12 +166,12 @@ class _Linter:
 
     def validation(self, validation: ValidationSpec, file: str, title: str) -> None:
         suite, request = validation.suite, validation.request
-        with self.checking(file), naming(title):
+        with self.checking(file), naming(title, DataQualityError):
             if suite is None:
                 raise ProjectError("It names no suite. Add `expectation_suite_name`.")
             if isinstance(suite, str) and self.suites is not None and suite not in self.suites and "$" not in suite:
                 raise unknown("suite", suite, self.suites)
-        with self.checking(file), naming(title):
+        with self.checking(file), naming(title, DataQualityError):
             if isinstance(request, Request) and not has_variable(f"{request.datasource} {request.asset}"):
                 self.request(request)
             elif not isinstance(request, Request | None):

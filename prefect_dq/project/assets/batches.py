@@ -31,7 +31,8 @@ def with_parameters(request: Any, batch_parameters: Mapping[str, Any] | None) ->
 def runtime_batch(request: Any, credentials: Any = None) -> Batch | None:
     """The batch of a request that carries its own frame or path, which needs no project. Otherwise `None`."""
     read = read_request(request)
-    if read.runtime.get("batch_data") is None and read.runtime.get("path") is not None:
+    # A `Request` comes from a checkpoint, whose project says what its path means.
+    if read is not request and read.runtime.get("batch_data") is None and read.runtime.get("path") is not None:
         return batches_of(runtime_asset({"type": "pandas"}, read), read, None, credentials)[0]
     return frame_batch(read)
 

@@ -1,0 +1,147 @@
+from pathlib import Path
+
+import pytest
+
+from prefect_dq import ProjectError, SourceError
+from prefect_dq.data.batch import PartitionKey
+from tests.project.shapes import block, inferred, request, write
+
+MONTHS = ["rides_2023_12.csv", "rides_2024_10.csv", "rides_2024_2.csv"]
+DATA = dict.fromkeys([*MONTHS, "fares_2024_1.csv", ".hidden"], "x\n1\n")
+
+
+def names(batches):
+    return [Path(batch.data.url).name for batch in batches]
+
+
+@pytest.fixture
+def monthly(make_project):
+    def make(**more):
+        connector = inferred(r"([a-z]+)_(\d{4})_(\d+)\.csv", ["data_asset_name", "year", "month"], **more)
+        return make_project(data=DATA, datasources={"source": block(files=connector)})
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("query", "chosen"),
+    [
+        (None, [0, 1, 2]),
+        ({"index": -1}, [2]),
+        ({"index": 0}, [0]),
+        ({"index": "-2:"}, [1, 2]),
+        ({"index": [0, 2]}, [0, 1]),
+        ({"limit": 1}, [0]),
+        ({"batch_filter_parameters": {"year": "2024"}}, [1, 2]),
+        ({"batch_filter_parameters": {"year": 2024}, "index": 0}, [1]),
+        ({"custom_filter_function": lambda batch_identifiers: batch_identifiers["month"] == "12"}, [0]),
+    ],
+)
+def test_every_file_is_checked_unless_the_request_chooses(monthly, query, chosen):
+    assert names(monthly().batches(request("rides", query))) == [MONTHS[place] for place in chosen]
+
+
+@pytest.mark.parametrize(
+    ("sorters", "last"),
+    [
+        ([{"name": "year"}, {"name": "month", "class_name": "NumericSorter"}], "rides_2024_10.csv"),
+        ([{"name": "year", "class_name": "DateTimeSorter", "datetime_format": "%Y", "orderby": "desc"}], MONTHS[0]),
+        ([{"name": "month", "class_name": "CustomListSorter", "reference_list": ["2", "10", "12"]}], MONTHS[0]),
+    ],
+)
+def test_sorters_decide_which_file_is_last(monthly, sorters, last):
+    assert names(monthly(sorters=sorters).batches(request("rides", {"index": -1}))) == [last]
+
+
+def test_batch_parameters_choose_and_are_never_ignored(monthly):
+    project = monthly()
+    (batch,) = project.batches(request("rides"), {"month": 2})
+    assert batch.identifiers == {"year": "2024", "month": "2"}
+    with pytest.raises(ProjectError, match="Did you mean 'month'"):
+        project.batches(request("rides"), {"mnth": 2})
+    with pytest.raises(ProjectError, match="no batch parameter 'dataframe'"):
+        project.batches(request("rides"), {"dataframe": object()})
+    with pytest.raises(SourceError, match=r"No file of the asset 'rides'.*month=3"):
+        project.batches(request("rides"), {"month": 3})
+
+
+def test_a_configured_asset_written_on_windows(make_project):
+    asset = {
+        "base_directory": "rides",
+        "pattern": r"(\d+)\\part\.txt",
+        "group_names": ["year"],
+        "batch_spec_passthrough": {"reader_method": "read_csv", "reader_options": {"sep": "|"}},
+    }
+    connector = {
+        "class_name": "ConfiguredAssetFilesystemDataConnector",
+        "base_directory": r"..\data",
+        "assets": {"a": asset},
+    }
+    project = make_project(data={"rides/2024/part.txt": "x\n1\n"}, datasources={"source": block(files=connector)})
+    (batch,) = project.batches(request("a"))
+    assert (batch.identifiers, batch.data.format, batch.data.reader_options) == ({"year": "2024"}, "csv", {"sep": "|"})
+
+
+def test_a_request_can_split_a_file_by_a_column(make_project):
+    project = make_project(data=DATA, datasources={"source": block(files=inferred())})
+    split = {
+        "splitter_method": "_split_on_column_value",
+        "splitter_kwargs": {"column_name": "x", "batch_identifiers": {"x": 1}},
+    }
+    (batch,) = project.batches(request(MONTHS[0], batch_spec_passthrough=split))
+    assert (batch.partitioning.keys, batch.partitioning.chosen) == ((PartitionKey("x"),), {"x": 1})
+
+
+def fluent(**asset):
+    return {
+        "source": {"type": "pandas_filesystem", "base_directory": "data", "assets": {"a": {"type": "csv", **asset}}}
+    }
+
+
+def test_a_fluent_asset_of_0x_has_its_own_regex_and_order(make_project):
+    sources = fluent(batching_regex=r"rides_(?P<year>\d{4})_.*", order_by=[{"key": "year", "reverse": True}])
+    batches = make_project(data=DATA, fluent_datasources=sources).batches(request("a"))
+    assert names(batches) == [*MONTHS[1:], MONTHS[0]]
+    assert len({tuple(batch.identifiers.items()) for batch in batches}) == 3
+
+
+def test_a_relative_folder_is_first_looked_for_where_gx_would(make_project):
+    project = make_project(data=DATA, fluent_datasources=fluent(batching_regex="fares.*"))
+    write(Path.cwd(), {"data/unrelated.csv": ""})
+    assert project.batches(request("a"))[0].data.url == str(project.root.parent / "data" / "fares_2024_1.csv")
+    write(Path.cwd(), {"data/fares_today.csv": ""})
+    assert names(project.batches(request("a"))) == ["fares_today.csv"]
+
+
+def test_s3_connectors_and_assets(make_project, bucket):
+    for key in ["raw/a_1.csv", "raw/a_2.csv", "raw/old/a_0.csv", "rawer/a_9.csv"]:
+        bucket.client.put_object(Bucket=bucket.name, Key=key, Body=b"x\n1\n")
+    place = {"bucket": bucket.name, "prefix": "raw"}
+    connectors = block(
+        deep={
+            **inferred(r"raw/.*(a)_(\d)\.csv", ["data_asset_name", "n"], **place),
+            "class_name": "InferredAssetS3DataConnector",
+        },
+        flat={"class_name": "ConfiguredAssetS3DataConnector", **place, "assets": {"a": {"pattern": "raw/.*"}}},
+    )
+    asset = {"type": "csv", "batching_regex": r"a_(?P<n>\d)\.csv", "connect_options": {"s3_prefix": "raw/"}}
+    project = make_project(
+        datasources={"source": connectors},
+        fluent_datasources={"new": {"type": "pandas_s3", "bucket": bucket.name, "assets": {"a": asset}}},
+    )
+    assert names(project.batches(request("a", data_connector_name="deep"))) == ["a_1.csv", "a_2.csv", "a_0.csv"]
+    assert names(project.batches(request("a", data_connector_name="flat"))) == ["a_1.csv", "a_2.csv"]
+    assert project.batches(request("a", datasource="new"), {"n": 2})[0].data.url == f"{bucket.url}/raw/a_2.csv"
+
+
+def test_what_is_unsupported_fails_alone_with_its_file_and_a_remedy(make_project):
+    legacy = {"class_name": "PandasDatasource", "batch_kwargs_generators": {}}
+    sources = {"source": block(files=inferred()), "legacy": legacy}
+    project = make_project(data=DATA, datasources=sources, config_version=2)
+    assert names(project.batches(request(MONTHS[0]))) == MONTHS[:1]
+    with pytest.raises(
+        ProjectError, match=r"great_expectations\.yml: Datasource 'legacy'.*config_version 2.*batch_request="
+    ):
+        project.batches(request("a", datasource="legacy"))
+    with pytest.raises(ProjectError, match="can run code"):
+        project.batches(request(MONTHS[0], batch_spec_passthrough={"reader_method": "read_pickle"}))
