@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from prefect_dq.blocks import QualityPolicy as QualityPolicy
     from prefect_dq.data.sql_source import SqlQuery as SqlQuery
     from prefect_dq.data.sql_source import SqlTable as SqlTable
     from prefect_dq.errors import DataQualityError as DataQualityError
@@ -12,12 +13,22 @@ if TYPE_CHECKING:
     from prefect_dq.errors import SourceError as SourceError
     from prefect_dq.errors import ValidationFailed as ValidationFailed
     from prefect_dq.report import Report as Report
+    from prefect_dq.tasks.batch import create_runtime_batch_request as create_runtime_batch_request
+    from prefect_dq.tasks.batch import list_partitions as list_partitions
+    from prefect_dq.tasks.checkpoint import RunGreatExpectationsValidation as RunGreatExpectationsValidation
+    from prefect_dq.tasks.checkpoint import run_checkpoint as run_checkpoint
+    from prefect_dq.tasks.decorator import validated as validated
+    from prefect_dq.tasks.gate import quality_gate as quality_gate
+    from prefect_dq.tasks.publish import publish_report as publish_report
+    from prefect_dq.tasks.split import split_rows as split_rows
+    from prefect_dq.tasks.validation import validate as validate
 
 # Names load on first use, so that workers and the command line do not wait for libraries they never call.
 _HOMES = {
     "DataQualityError": "errors",
     "DeliveryFailed": "errors",
     "ProjectError": "errors",
+    "QualityPolicy": "blocks",
     "Report": "report",
     "RunGreatExpectationsValidation": "tasks.checkpoint",
     "SourceError": "errors",
@@ -27,6 +38,7 @@ _HOMES = {
     "clone_project": "tasks.clone",
     "create_runtime_batch_request": "tasks.batch",
     "fetch_data": "tasks.files",
+    "list_partitions": "tasks.batch",
     "profile_data": "tasks.profile",
     "publish_report": "tasks.publish",
     "quality_gate": "tasks.gate",

@@ -63,6 +63,10 @@ class Check:
         return self.shape in ("column", "pair", "multicolumn")
 
     @property
+    def judges_the_type(self) -> bool:
+        return self.core_type in TYPE_CHECKS
+
+    @property
     def all_columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.columns, *columns_in(self.condition))))
 
@@ -74,7 +78,7 @@ class Check:
     @property
     def looks_at(self) -> Literal["values", "rows", "table"]:
         """What must exist for a pass to mean something: non-null values, matching rows, or only the table."""
-        if self.shape == "table" or self.core_type in TYPE_CHECKS:
+        if self.shape == "table" or self.judges_the_type:
             return "table"
         return "rows" if self.shape in ("pair", "multicolumn") or self.core_type in _ABOUT_NULLS else "values"
 
@@ -110,7 +114,7 @@ class Check:
     ) -> Result:
         """`looked_at` counts what `looks_at` names, after the row condition."""
         success, result = verdict
-        if self.core_type in TYPE_CHECKS and result.get("element_count") is not None:
+        if self.judges_the_type and result.get("element_count") is not None:
             looked_at = result["element_count"] - result["missing_count"]
         if looked_at == 0 and (success or self.core_type in _UNDEFINED_WITHOUT_VALUES):
             return self._skipped(result=plain(result), engine=engine, fallback=fallback)
@@ -125,6 +129,11 @@ class Check:
             error = error.__cause__
         cause = f"It could not be computed on this data ({type(error).__name__}). Check the column's type and the arguments."
         return self._result("errored", error=cause, error_detail=str(error)[:2000], engine=engine)
+
+    def on_missing_partition(self) -> Result:
+        if self.problem:
+            return self.errored(self.problem)
+        return self._result("skipped", skip_reason="No row belongs to the chosen partition.")
 
     def _skipped(self, **details: Any) -> Result:
         what = "no values" if self.looks_at != "rows" else "no rows"
@@ -155,4 +164,6 @@ _COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list")
 def _columns(arguments: Mapping[str, Any]) -> tuple[str, ...]:
     named = [arguments.get(name) for name in _COLUMN_ARGUMENTS]
     listed = named.pop()
-    return tuple(name for name in (*named, *(listed if isinstance(listed, list | tuple) else ())) if isinstance(name, str))
+    return tuple(
+        name for name in (*named, *(listed if isinstance(listed, list | tuple) else ())) if isinstance(name, str)
+    )

@@ -144,7 +144,9 @@ def _term(node: ast.expr) -> form.Term:
             return form.Value(text)
         case ast.Call(ast.Name("abs"), [operand], []) | ast.Call(ast.Attribute(operand, "abs"), [], []):
             return form.Function("abs", _term(operand))
-        case ast.Call(ast.Attribute(ast.Attribute(operand, "str"), "len" | "lower" | "upper" | "strip" as name), [], []):
+        case ast.Call(
+            ast.Attribute(ast.Attribute(operand, "str"), "len" | "lower" | "upper" | "strip" as name), [], []
+        ):
             return form.Function(name, _term(operand))
         case ast.Attribute(ast.Attribute(operand, "dt"), "year" | "month" | "day" | "hour" as name):
             return form.Function(name, _term(operand))

@@ -49,12 +49,12 @@ def choose_partitions(found: Sequence[tuple[Any, ...]], partitioning: Partitioni
         if name not in names:
             raise ProjectError(f"The data is not partitioned by {name!r}, but by {', '.join(names)}.")
     chosen = [
-        key
-        for key in found
-        if all(_same(key[names.index(name)], value) for name, value in partitioning.chosen.items())
+        key for key in found if all(_same(key[names.index(name)], value) for name, value in partitioning.chosen.items())
     ]
     # Sorting by type first keeps a column of mixed objects sortable.
-    chosen.sort(key=lambda key: [(value is None, isinstance(value, str), 0 if value is None else value) for value in key])
+    chosen.sort(
+        key=lambda key: [(value is None, isinstance(value, str), 0 if value is None else value) for value in key]
+    )
     if partitioning.descending:
         chosen.reverse()
     if partitioning.window is not None:

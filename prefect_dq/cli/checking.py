@@ -1,0 +1,100 @@
+"""What `run` and `validate` share: their flags, their output and their exit codes."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from prefect_dq.cli import EXIT_DATA_FAILED, EXIT_NOT_CHECKED
+
+if TYPE_CHECKING:
+    from prefect_dq.runner.options import Options
+    from prefect_dq.runner.run import Run
+
+
+def named_values(_context: Any, _flag: Any, pairs: tuple[str, ...]) -> dict[str, Any]:
+    """NAME=VALUE pairs. A value is read as JSON where it is JSON, and else as text."""
+    values = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise click.BadParameter(f"{pair!r} has no value. Write NAME=VALUE.")
+        try:
+            values[name] = json.loads(text)
+        except ValueError:
+            values[name] = text
+    return values
+
+
+def partition_keys(_context: Any, _flag: Any, keys: tuple[str, ...]) -> list[Any]:
+    split = (key.rpartition(":") for key in keys)
+    return [
+        (column, part) if column and part in ("year", "month", "day") else column + colon + part
+        for column, colon, part in split
+    ]
+
+
+partition_flag = click.option(
+    "--partition-by",
+    multiple=True,
+    callback=partition_keys,
+    metavar="COLUMN[:year|month|day]",
+    help="Take each partition by itself.",
+)
+
+_FLAGS = (
+    click.option("--project", type=click.Path(), help="The GX project. By default, gx/ or great_expectations/."),
+    click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, alone on standard output."),
+    click.option("--junit", type=click.Path(dir_okay=False), help="Also write the report to this file as JUnit XML."),
+    partition_flag,
+    click.option("--fail-on", type=click.Choice(["critical", "warning", "info"]), help="The lowest failing severity."),
+    click.option("--allow-empty", is_flag=True, help="Let a batch with nothing to check pass."),
+    click.option(
+        "--parameter", "parameters", multiple=True, callback=named_values, metavar="NAME=VALUE", help="A $PARAMETER."
+    ),
+    click.option("--result-format", help="BOOLEAN_ONLY, BASIC, SUMMARY or COMPLETE."),
+    click.option("--store", help="A folder or s3:// URL for results and Data Docs, in place of the project's."),
+    click.option("--no-store", is_flag=True, help="Keep no result."),
+    click.option("--notify", multiple=True, envvar="PREFECT_DQ_NOTIFY", metavar="URL", help="An Apprise URL."),
+    click.option("--notify-on", type=click.Choice(["failure", "success", "always", "change"]), help="When to send."),
+    click.option("--sensitive", multiple=True, metavar="COLUMN", help="A column whose values are never shown."),
+    click.option("--allow-plugins", is_flag=True, help="Import the project's Python code."),
+    click.option("--statement-timeout", type=float, metavar="SECONDS", help="The limit for each SQL statement."),
+    click.option("--run-name", help="The name under which the run is stored."),
+)
+
+
+def checking_flags(command: Callable[..., None]) -> Callable[..., None]:
+    for flag in reversed(_FLAGS):
+        command = flag(command)
+    return command
+
+
+def check(make_run: "Callable[[Options], Run]", as_json: bool, junit: str | None, no_store: bool, **flags: Any) -> None:
+    from contextlib import redirect_stdout
+
+    from prefect_dq.data.storage import locate
+    from prefect_dq.outputs.junit import render_junit
+    from prefect_dq.outputs.terminal import print_report
+    from prefect_dq.runner.delivery import deliver
+    from prefect_dq.runner.execution import execute
+    from prefect_dq.runner.options import Options
+
+    outputs = {"The JUnit file": lambda report: locate(Path(str(junit))).write(render_junit(report).encode())}
+    # Plugins and actions may print, which must not spoil the JSON.
+    with redirect_stdout(click.get_text_stream("stderr")):
+        run = make_run(Options.of(flags, {"store": False} if no_store else {}))
+        delivered = deliver(run, execute(run), outputs if junit else {})
+    report = delivered.report
+    if as_json:
+        click.echo(json.dumps(report.to_dict(), indent=2))
+    else:
+        print_report(report)
+    for failure in delivered.failures:
+        click.echo(f"Not delivered. {failure}", err=True)
+    if report.status == "failed":
+        raise click.exceptions.Exit(EXIT_DATA_FAILED)
+    if report.status == "errored" or delivered.failures:
+        raise click.exceptions.Exit(EXIT_NOT_CHECKED)

@@ -1,0 +1,52 @@
+"""`prefect-dq validate`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from prefect_dq.cli.checking import check, checking_flags, named_values
+
+_DATA_FLAGS = (
+    click.argument("data"),
+    click.option("--table", metavar="[SCHEMA.]NAME", help="With a database URL as DATA: the table."),
+    click.option("--query", metavar="SELECT", help="With a database URL as DATA: the rows of this query."),
+    click.option(
+        "--read",
+        multiple=True,
+        callback=named_values,
+        metavar="OPTION=VALUE",
+        help="A reader option, as in sep=';' or encoding=cp1252.",
+    ),
+)
+
+
+def data_flags(command: Callable[..., None]) -> Callable[..., None]:
+    for flag in reversed(_DATA_FLAGS):
+        command = flag(command)
+    return command
+
+
+def source_of(data: str, table: str | None, query: str | None, read: dict[str, Any]) -> Any:
+    from prefect_dq.data.batch import FileData
+    from prefect_dq.data.sql_source import SqlQuery, SqlTable
+
+    if table and query:
+        raise click.UsageError("Give --table or --query, not both.")
+    if table:
+        schema, _, name = table.rpartition(".")
+        return SqlTable(data, name, schema=schema or None)
+    return SqlQuery(data, query) if query else FileData(data, read.pop("format", None), read)
+
+
+@click.command("validate")
+@data_flags
+@click.option("--suite", required=True, help="A suite file, or a suite's name in the project.")
+@click.option("--per-file", is_flag=True, help="Check each file of a folder or prefix by itself.")
+@checking_flags
+def command(suite: str, per_file: bool, project: str | None, partition_by: Any, **flags: Any) -> None:
+    """Check a file, a folder, an s3:// URL or a SQL table against a suite."""
+    from prefect_dq.runner.run import suite_run
+
+    data = source_of(*(flags.pop(name) for name in ("data", "table", "query", "read")))
+    check(lambda options: suite_run(data, suite, options, project, partition_by, per_file), **flags)

@@ -1,0 +1,1 @@
+"""The backend for pandas, Polars and Arrow frames, and for files."""

@@ -1,0 +1,70 @@
+"""Hands one expectation to GX's own pandas engine, on the rows that its condition matches."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from prefect_dq.engine import gx
+from prefect_dq.engine.check import Check
+from prefect_dq.engine.condition_form import columns_in
+from prefect_dq.engine.frames.partitions import Partitions
+from prefect_dq.engine.frames.samples import sampled_columns
+from prefect_dq.engine.frames.scope import matches
+from prefect_dq.engine.frames.table import Positions, Table
+from prefect_dq.report import Result
+
+
+def results_by_gx(check: Check, table: Table, partitions: Partitions, reason: str) -> list[Result]:
+    judge = check.fitted(*map(table.kind, check.columns))
+    results = []
+    for rows, _ in _matching_rows(check, table, partitions):
+        looked_at = _looked_at(check, table, rows)
+        try:
+            results.append(check.decided(judge.verdict_on(gx.pandas_engine(rows)), looked_at, "gx", reason))
+        except Exception as error:
+            results.append(check.errored(error, looked_at, "gx"))
+    return results
+
+
+def violations_by_gx(check: Check, table: Table, partitions: Partitions) -> pl.Series:
+    judge = check.fitted(*map(table.kind, check.columns))
+    bad = np.zeros(table.rows, dtype=bool)
+    for rows, positions in _matching_rows(check, table, partitions):
+        unexpected = judge.unexpected_on(gx.pandas_engine(rows.set_axis(positions)))
+        if not isinstance(unexpected, pd.Series):
+            # A custom metric may answer with a bare array, for the rows that GX gave it.
+            given = positions if len(unexpected) == len(rows) else positions[_present(check, table, rows)]
+            unexpected = pd.Series(unexpected, index=given)
+        bad[unexpected.index[unexpected.astype(bool)]] = True
+    return pl.Series(bad)
+
+
+def _matching_rows(check: Check, table: Table, partitions: Partitions) -> Iterator[tuple[pd.DataFrame, Positions]]:
+    # A custom metric may read any column.
+    frame = table.take(sampled_columns(check, table) if check.core_type and not check.has_own_logic else None)
+    in_scope = None
+    if check.condition:
+        tested = table.lazy(columns_in(check.condition)).select(matches(check.condition, table))
+        in_scope = tested.collect().to_series().to_numpy()
+    for positions in partitions.positions:
+        if positions is None and in_scope is None:
+            yield frame.copy(deep=False), np.arange(table.rows)
+            continue
+        positions = np.arange(table.rows) if positions is None else positions
+        matching = positions if in_scope is None else positions[in_scope[positions]]
+        yield frame.take(matching), matching
+
+
+def _looked_at(check: Check, table: Table, rows: pd.DataFrame) -> int | None:
+    return None if check.looks_at == "table" else int(_present(check, table, rows).sum())
+
+
+def _present(check: Check, table: Table, rows: pd.DataFrame) -> Any:
+    present = rows[[table.names.find(name) for name in check.columns]].notna().to_numpy()
+    ignore = check.judge.arguments.get("ignore_row_if") or ""
+    if check.looks_at == "values" or ignore.startswith(("either", "any")):
+        return present.all(axis=1)
+    return present.any(axis=1) if ignore.startswith(("both", "all")) else np.ones(len(rows), dtype=bool)

@@ -1,0 +1,99 @@
+"""Evaluates many compiled checks together: one pass for the counts, and a second only to find samples."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from prefect_dq.engine.frames.aggregates import Aggregate, python_values
+from prefect_dq.engine.frames.compile import Compiled
+from prefect_dq.engine.frames.partitions import PARTITION, Partitions
+from prefect_dq.engine.frames.table import Positions
+
+_ROWS_A_SLICE = 2**17
+# The streaming engine spreads one expression over all cores, but takes longer to start.
+_ROWS_WORTH_STREAMING = 200_000
+
+
+class Pass:
+    def __init__(
+        self,
+        compiled: Sequence[Compiled],
+        source: pl.LazyFrame,
+        scopes: Mapping[str, pl.Expr],
+        partitions: Partitions,
+        rows: int,
+        in_memory: bool,
+    ) -> None:
+        self._partitions = partitions
+        self._in_memory = in_memory
+        self._mask_names = {one: f"bad {n}" for n, one in enumerate(compiled) if one.violations is not None}
+        masks = {name: one.violations for one, name in self._mask_names.items()}
+        self._frame = source.with_columns(**scopes).with_columns(**masks)
+        if in_memory:
+            # A mask is one bit a row. Keeping it saves computing the rule again for samples and quarantine.
+            self._masked = self._frame.collect(engine="streaming" if rows > _ROWS_WORTH_STREAMING else "in-memory")
+            self._frame = self._masked.lazy()
+
+        parts = {name: pl.col(name).sum() for name in masks}
+        for one in compiled:
+            for aggregate in (*one.aggregates.values(), one.looked_at):
+                parts.update(aggregate.parts if aggregate else {})
+        if partitions.is_whole:
+            query = self._frame.select(**parts)
+        else:
+            query = self._frame.group_by(PARTITION).agg(**parts).drop_nulls(PARTITION).sort(PARTITION)
+        totals = query.collect(engine="in-memory" if in_memory else "streaming")
+        self._totals = {series.name: python_values(series) for series in totals}
+
+    def value(self, aggregate: Aggregate, partition: int) -> Any:
+        return aggregate.finish(*(self._totals[name][partition] for name in aggregate.parts))
+
+    def unexpected_counts(self, compiled: Compiled) -> list[int]:
+        return self._totals[self._mask_names[compiled]]
+
+    def violations(self, compiled: Compiled) -> pl.Series:
+        return self._frame.select(self._mask_names[compiled]).collect().to_series()
+
+    def first_violations(self, limits: Mapping[Compiled, int | None]) -> dict[Compiled, list[Positions]]:
+        """The first rows that break each check in each partition, up to its limit. Reading stops once all are found."""
+        missing = {one: np.minimum(self.unexpected_counts(one), limit or 2**62) for one, limit in limits.items()}
+        counts = {one: wanted.copy() for one, wanted in missing.items()}
+        found: dict[Compiled, list[Positions]] = {one: [] for one in limits}
+        offset = 0
+        for rows in self._slices([self._mask_names[one] for one in limits]):
+            for one, wanted in list(missing.items()):
+                found[one].append(self._first_in(rows, self._mask_names[one], wanted, offset))
+                if not wanted.any():
+                    del missing[one]
+            offset += rows.height
+            if not missing:
+                break
+        positions = {}
+        for one in limits:
+            numbers, hits = np.concatenate(found[one], axis=1)
+            positions[one] = np.split(hits[np.argsort(numbers, kind="stable")], np.cumsum(counts[one])[:-1])
+        return positions
+
+    def _first_in(self, rows: pl.DataFrame, mask: str, wanted: Positions, offset: int) -> Positions:
+        """Partition numbers above row positions. Counts what it finds off `wanted`."""
+        hits = rows[mask].arg_true().to_numpy().astype(np.int64)
+        if self._partitions.is_whole:
+            hits = hits[: wanted[0]]
+            numbers = np.zeros(len(hits), np.int64)
+        else:
+            numbers = rows[PARTITION].gather(hits).cast(pl.Int64).fill_null(len(wanted)).to_numpy()
+            order = np.argsort(numbers, kind="stable")
+            hits, numbers = hits[order], numbers[order]
+            rank = np.arange(len(hits)) - np.searchsorted(numbers, numbers)
+            needed = rank < np.append(wanted, 0)[numbers]
+            hits, numbers = hits[needed], numbers[needed]
+        wanted -= np.bincount(numbers, minlength=len(wanted))
+        return np.stack([numbers, hits + offset])
+
+    def _slices(self, masks: list[str]) -> Iterator[pl.DataFrame]:
+        names = masks if self._partitions.is_whole else [*masks, PARTITION]
+        if self._in_memory:
+            return self._masked[names].iter_slices(_ROWS_A_SLICE)
+        return self._frame.select(names).collect_batches(chunk_size=_ROWS_A_SLICE, engine="streaming")

@@ -1,0 +1,168 @@
+"""A typed Polars expression that compares with Python values exactly."""
+
+import math
+from collections.abc import Iterable
+from datetime import date
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+import pandas as pd
+import polars as pl
+from attrs import evolve, frozen
+
+from prefect_dq.engine.condition_form import COMPARISONS
+from prefect_dq.engine.literals import NUMBERS, TIMES, Kind, require_same_clock
+from prefect_dq.engine.problems import NeedsGx
+
+_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_SECONDS_A_DAY = 86_400
+# Up to this many, comparing with each text beats hashing.
+_FEW_TEXTS = 8
+
+
+def alias(name: str) -> str:
+    """A column's name inside a pass, which no name of ours and no Polars selector can clash with."""
+    return f"column {name}"
+
+
+@frozen(eq=False)
+class Operand:
+    expr: pl.Expr
+    dtype: Any
+    kind: Kind
+    categorical: bool = False  # pandas orders its values by category, which Polars does not see
+    scope: pl.Expr | None = None
+
+    @classmethod
+    def of(cls, name: str, dtype: Any, categorical: bool = False) -> "Operand":
+        return cls(pl.col(alias(name)), dtype, _kind(dtype), categorical)
+
+    def within(self, scope: pl.Expr | None) -> "Operand":
+        """Null outside the scope, so that rules and aggregates see only the rows inside it."""
+        return self if scope is None else evolve(self, expr=pl.when(scope).then(self.expr), scope=scope)
+
+    def ordered(self) -> pl.Expr:
+        if self.categorical or self.kind == "other":
+            raise NeedsGx("the order of the column's values is pandas' own")
+        return self.expr
+
+    def number(self) -> pl.Expr:
+        if self.categorical or self.kind not in (*NUMBERS, "boolean"):
+            raise NeedsGx("the column is not numeric")
+        return self.expr if self.dtype == pl.Float64 else self.expr.cast(pl.Float64)
+
+    def compare(self, symbol: str, value: Any) -> pl.Expr:
+        """Null for nulls. `value` has been through `literals.fit`."""
+        if symbol in ("==", "!="):
+            return self.among([value]) if symbol == "==" else ~self.among([value])
+        self.ordered()
+        point = self._on_axis(value)
+        if point is None:
+            raise NeedsGx("the column and the value are of different types")
+        if self.kind == "text":
+            return _compare(symbol, self.expr, pl.lit(point))
+        if self.kind in ("float", "float32"):
+            nearest = float(point)
+            if nearest != point:
+                symbol = symbol[0] + ("=" if (nearest > point) == (symbol[0] == ">") else "")
+            return _compare(symbol, self.number(), nearest)
+        whole, dtype = self._whole_numbers()
+        low, high = _range(dtype)
+        if not low <= point <= high:
+            return pl.when(self.expr.is_not_null()).then(COMPARISONS[symbol](0, point - low))
+        rounded = math.floor(point) if symbol in ("<=", ">") else math.ceil(point)
+        return _compare(symbol, whole, pl.lit(rounded, dtype))
+
+    def among(self, values: Iterable[Any]) -> pl.Expr:
+        """Null for nulls. Values of another type match nothing."""
+        if self.kind == "other":
+            raise NeedsGx("Polars compares the column's type differently")
+        points = [point for value in values if (point := self._on_axis(value)) is not None]
+        if self.kind == "text":
+            if 0 < len(points) <= _FEW_TEXTS:
+                return pl.any_horizontal([self.expr == pl.lit(point) for point in points])
+            return self.expr.is_in(pl.Series(points, dtype=pl.String).implode())
+        if self.kind in ("float", "float32"):
+            exact = [float(point) for point in points if float(point) == point]
+            return self.number().is_in(pl.Series(exact, dtype=pl.Float64).implode())
+        whole, dtype = self._whole_numbers()
+        low, high = _range(dtype)
+        fitting = [int(point) for point in points if low <= point <= high and point == int(point)]
+        return whole.is_in(pl.Series(fitting, dtype=dtype).implode())
+
+    def compare_to(self, symbol: str, other: "Operand") -> pl.Expr:
+        """Null where either side is."""
+        kinds = {self.kind, other.kind}
+        require_same_clock(self.kind, other.kind)
+        left, right = (self.expr, other.expr) if symbol in ("==", "!=") else (self.ordered(), other.ordered())
+        if self.dtype == other.dtype and self.kind != "other":
+            return _compare(symbol, left, right)
+        if kinds <= set(TIMES):
+            return _compare(symbol, self._nanoseconds(), other._nanoseconds())
+        if kinds <= {"integer", "decimal"}:
+            return _compare(symbol, left, right)
+        if not kinds <= {*NUMBERS, "boolean"}:
+            raise NeedsGx("the columns are of different types")
+        approximate = _compare(symbol, self.number(), other.number())
+        if "integer" not in kinds:
+            return approximate
+        # Integers past 2**53 share a float with their neighbours.
+        exact = _compare(symbol, left.cast(pl.Int128, strict=False), right.cast(pl.Int128, strict=False))
+        return pl.when(self.number() == other.number()).then(exact).otherwise(approximate)
+
+    def _nanoseconds(self) -> pl.Expr:
+        ticks = Fraction(1, _SECONDS_A_DAY) if self.kind == "date" else _TICKS_A_SECOND[self.dtype.time_unit]
+        return self.expr.to_physical().cast(pl.Int128) * int(Fraction(10**9) / ticks)
+
+    def _whole_numbers(self) -> tuple[pl.Expr, Any]:
+        """Integers, decimals, booleans and times are all stored as whole numbers."""
+        if self.kind == "boolean":
+            return self.expr.cast(pl.UInt8), pl.UInt8
+        if self.kind == "integer":
+            return self.expr, self.dtype
+        return self.expr.to_physical(), {"decimal": pl.Int128, "date": pl.Int32}.get(self.kind, pl.Int64)
+
+    def _on_axis(self, value: Any) -> Any:
+        """Where the value lies among the stored ones, exactly. None if it is of another type."""
+        if self.kind == "text":
+            return value if isinstance(value, str) else None
+        if self.kind in TIMES:
+            if not isinstance(value, date) or value is pd.NaT:
+                return None
+            moment = pd.Timestamp(value)
+            seconds = Fraction(int(moment.asm8.view("int64")), _TICKS_A_SECOND[moment.unit])
+            return seconds / _SECONDS_A_DAY if self.kind == "date" else seconds * _TICKS_A_SECOND[self.dtype.time_unit]
+        if not isinstance(value, int | float | Decimal) or value != value:
+            return None
+        if value in (math.inf, -math.inf):
+            return float(value)
+        if self.kind == "decimal":
+            return Fraction(value) * 10**self.dtype.scale
+        return Fraction(value) if isinstance(value, Decimal) else value
+
+
+def _compare(symbol: str, left: pl.Expr, right: Any) -> pl.Expr:
+    comparison: pl.Expr = COMPARISONS[symbol](left, right)
+    return comparison
+
+
+def _kind(dtype: Any) -> Kind:
+    if dtype.is_integer():
+        return "integer"
+    if dtype == pl.Datetime:
+        return "aware time" if dtype.time_zone else "naive time"
+    kinds: dict[Any, Kind] = {
+        pl.Float64: "float",
+        pl.Float32: "float32",
+        pl.Decimal: "decimal",
+        pl.Boolean: "boolean",
+        pl.String: "text",
+        pl.Date: "date",
+    }
+    return kinds.get(dtype.base_type(), "other")
+
+
+def _range(dtype: Any) -> tuple[int, int]:
+    bits = int(str(dtype).lstrip("UInt"))
+    return (0, 2**bits - 1) if dtype.is_unsigned_integer() else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)

@@ -1,0 +1,99 @@
+"""Numbers the partitions of a frame, so that one pass can count them all."""
+
+from copy import copy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from prefect_dq import limits
+from prefect_dq.data.batch import Partitioning, PartitionKey
+from prefect_dq.engine.frames.aggregates import python_values
+from prefect_dq.engine.frames.table import Positions, Table
+from prefect_dq.engine.literals import TIMES
+from prefect_dq.engine.outcome import choose_partitions, identifiers_of, too_many_partitions
+from prefect_dq.engine.problems import CannotEvaluate
+from prefect_dq.errors import ProjectError
+
+PARTITION = "partition"
+_ISO_DATE = r"^(\d{4}[-/]\d{2}[-/]\d{2})(?:[T ]|$)"
+
+
+class Partitions:
+    """With no partitioning, the whole table is the one partition."""
+
+    def __init__(self, table: Table, partitioning: Partitioning | None) -> None:
+        self._table = table
+        self.is_whole = partitioning is None
+        self.identifiers: list[dict[str, Any]] = [{}]
+        self.rows = [table.rows]
+        if partitioning is None:
+            return
+        self._columns = [key.column for key in partitioning.keys]
+        self._keys = {f"key {position}": _key(table, key) for position, key in enumerate(partitioning.keys)}
+        found = table.lazy(self._columns).group_by(**self._keys).len().collect(engine="streaming")
+        if found.height > limits.PARTITIONS and not partitioning.chosen and partitioning.window is None:
+            raise too_many_partitions(key.name for key in partitioning.keys)
+        keys = zip(*(python_values(found[name]) for name in self._keys), strict=True)
+        position_of = {key: position for position, key in enumerate(keys)}
+        chosen = choose_partitions(list(position_of), partitioning)
+        found = found[np.array([position_of[key] for key in chosen], dtype=np.int64)]
+        self.identifiers = [identifiers_of(key, partitioning) for key in chosen]
+        self.rows = found["len"].to_list()
+        self._numbered = found.drop("len").with_row_index(PARTITION)
+
+    def on(self, table: Table) -> "Partitions":
+        """The same partitions of an in-memory table that has the same rows."""
+        moved = copy(self)
+        moved._table = table
+        if not self.is_whole:
+            moved._numbers = self._numbers
+        return moved
+
+    def lazy(self, names: list[str]) -> pl.LazyFrame:
+        """These columns with each row's partition number, which is null in partitions that were not chosen."""
+        if self.is_whole:
+            return self._table.lazy(names)
+        if self._table.in_memory:
+            return self._table.lazy(names).with_columns(self._numbers)
+        return self._join(names)
+
+    @cached_property
+    def positions(self) -> list[Positions | None]:
+        if self.is_whole:
+            return [None]
+        order = np.argsort(self._numbers.fill_null(len(self.rows)).to_numpy(), kind="stable")
+        return list(np.split(order, np.cumsum(self.rows))[:-1])
+
+    @cached_property
+    def _numbers(self) -> pl.Series:
+        return self._join([]).select(PARTITION).collect().to_series()
+
+    def _join(self, names: list[str]) -> pl.LazyFrame:
+        keyed = self._table.lazy([*names, *self._columns]).with_columns(**self._keys)
+        return keyed.join(self._numbered.lazy(), list(self._keys), "left", nulls_equal=True, maintain_order="left")
+
+
+def _key(table: Table, key: PartitionKey) -> pl.Expr:
+    try:
+        operand = table.operand(key.column)
+    except CannotEvaluate as problem:
+        raise ProjectError(f"The data cannot be partitioned. {problem}") from None
+    if operand is None and table.take([key.column]).isna().all(axis=None):
+        return pl.repeat(None, pl.len(), dtype=pl.Int32)
+    if operand is None or operand.dtype.is_nested():
+        raise ProjectError(f"The data cannot be partitioned by {key.column!r}, which holds mixed or nested values.")
+    if key.part is None:
+        return operand.expr
+    times = operand.expr
+    if operand.kind == "text":
+        times = times.str.extract(_ISO_DATE).str.replace_all("/", "-").str.to_date("%Y-%m-%d", strict=False)
+    unread = (times.is_null() & operand.expr.is_not_null()).any()
+    if operand.kind not in (*TIMES, "text") or table.lazy([key.column]).select(unread).collect().item():
+        raise ProjectError(
+            f"The data cannot be partitioned by the {key.part} of {key.column!r}, which holds values that are "
+            "neither times nor text such as 2026-03-01. Convert the column to times first."
+        )
+    part: pl.Expr = getattr(times.dt, key.part)()
+    return part

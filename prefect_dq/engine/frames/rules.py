@@ -1,0 +1,217 @@
+"""GX's row-level metrics as Polars expressions that are true for a good row.
+
+One expression serves the count, the samples and the quarantine. Operands are null outside the row condition.
+"""
+
+import re
+from collections.abc import Callable
+from functools import reduce
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from prefect_dq.engine import gx
+from prefect_dq.engine.frames.operand import Operand
+from prefect_dq.engine.frames.regex import for_polars
+from prefect_dq.engine.literals import fit
+from prefect_dq.engine.problems import NeedsGx
+
+Rule = Callable[..., pl.Expr]
+
+_NUMERIC_TIME_FORMAT = re.compile(r"%Y(?:[-/. T:]%[mdHMS])*")
+# Below this many rows, Polars' own duplicate search is quicker than sorting hashes.
+_MANY_ROWS = 50_000
+
+
+class ByValue(NeedsGx):
+    """GX's own function judges each distinct value, inside the fused pass."""
+
+
+def _between(x: Operand, min_value: Any, max_value: Any, strict_min: Any, strict_max: Any) -> pl.Expr:
+    if min_value is None and max_value is None:
+        raise NeedsGx("it has no bound")
+    bounds = ((">" if strict_min else ">=", min_value), ("<" if strict_max else "<=", max_value))
+    return pl.all_horizontal([x.compare(symbol, bound) for symbol, bound in bounds if bound is not None])
+
+
+def _length(x: Operand) -> Operand:
+    return Operand(_text(x).str.len_chars(), pl.UInt32, "integer")
+
+
+def _text(x: Operand) -> pl.Expr:
+    if x.kind not in ("text", "integer"):
+        raise NeedsGx("the column is not text")
+    return x.expr if x.kind == "text" else x.expr.cast(pl.String)
+
+
+def _search(x: Operand, regex: Any) -> pl.Expr:
+    text = _text(x)
+    if not isinstance(regex, str) or (pattern := for_polars(regex)) is None:
+        raise ByValue("Polars reads the regex differently")
+    return text.str.contains(pattern)
+
+
+def _search_list(x: Operand, regex_list: list[str], match_on: str = "any") -> pl.Expr:
+    if not regex_list or match_on not in ("any", "all"):
+        raise NeedsGx("its arguments are unusual")
+    return (pl.all_horizontal if match_on == "all" else pl.any_horizontal)([_search(x, regex) for regex in regex_list])
+
+
+def _strftime(x: Operand, strftime_format: str) -> pl.Expr:
+    if x.kind != "text" or not _NUMERIC_TIME_FORMAT.fullmatch(strftime_format):
+        return _parsed_by_python(x)
+
+    def judge(texts: pl.Series) -> pl.Series:
+        # A text that prints back the same is valid. Python is more lenient, so it judges the rest.
+        times = texts.str.strptime(pl.Datetime("us"), strftime_format, strict=False)
+        valid = (times.dt.strftime(strftime_format) == texts) & times.dt.year().is_between(1000, 9999)
+        rest = texts.set(valid.fill_null(False), None)
+        return valid.fill_null(False) | _gx_on_distinct(rest, "match_strftime_format", strftime_format=strftime_format)
+
+    return x.expr.map_batches(judge, pl.Boolean, is_elementwise=True)
+
+
+def _parsed_by_python(x: Operand, **_: Any) -> pl.Expr:
+    if x.kind != "text":
+        raise NeedsGx("the column is not text")
+    raise ByValue("Python parses the values")
+
+
+def by_value(x: Operand, metric: str, arguments: dict[str, Any]) -> pl.Expr:
+    name = metric.removeprefix("column_values.")
+    return x.expr.map_batches(
+        lambda values: _gx_on_distinct(values, name, **arguments), pl.Boolean, is_elementwise=True
+    )
+
+
+def _gx_on_distinct(values: pl.Series, name: str, **arguments: Any) -> pl.Series:
+    distinct = values.drop_nulls().unique()
+    good = gx.pandas_metric(f"column_values.{name}.condition")(distinct.to_pandas(), **arguments)
+    return ~values.is_in(distinct.filter(~np.asarray(good, dtype=bool)).implode())
+
+
+def _unique(*columns: Operand) -> pl.Expr:
+    if any(x.kind == "other" for x in columns):
+        raise NeedsGx("Polars compares the column's type differently")
+    if len(columns) == 1:
+        return columns[0].expr.map_batches(_is_unique, pl.Boolean)
+    rows = pl.struct(**{str(position): x.expr for position, x in enumerate(columns)})
+    scope = columns[0].scope
+    return (rows if scope is None else pl.when(scope).then(rows)).map_batches(_is_unique, pl.Boolean)
+
+
+def _is_unique(values: pl.Series) -> pl.Series:
+    if len(values) < _MANY_ROWS:
+        return values.is_unique()
+    present = values.drop_nulls()
+    if present.dtype.is_integer() and (present[1:] > present[:-1]).all():
+        return values.is_not_null()
+    # Sorting hashes is several times quicker and smaller than a hash table, and leaves few suspects.
+    hashes = present.hash().to_numpy(writable=True)
+    hashes.sort()
+    repeated = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]])
+    unique = pl.repeat(True, len(values), eager=True)
+    if repeated.is_empty():
+        return unique
+    suspects = values.hash().is_in(repeated.implode()).arg_true()
+    return unique.scatter(suspects, values.gather(suspects).is_unique())
+
+
+def _in_order(symbol: str) -> Rule:
+    def rule(x: Operand, strictly: Any) -> pl.Expr:
+        x.ordered()
+        previous = Operand(x.expr.shift().forward_fill(), x.dtype, x.kind)
+        return x.compare_to(symbol if strictly else f"{symbol}=", previous).fill_null(True)
+
+    return rule
+
+
+def _finite(x: Operand) -> pl.Expr:
+    """One infinite value would make the mean NaN, and with it every row good."""
+    return pl.when(x.number().is_finite()).then(x.number())
+
+
+def _z_score(x: Operand, threshold: float, double_sided: Any) -> pl.Expr:
+    values = _finite(x)
+    score = (x.number() - values.mean()) / values.std()
+    good = score.abs() < abs(threshold) if double_sided else score < threshold
+    return pl.when(values.min() < values.max()).then(good).otherwise(values.is_not_null())
+
+
+def _not_outlier(x: Operand, method: str, multiplier: float) -> pl.Expr:
+    values = _finite(x)
+    if method == "iqr":
+        low, high = values.quantile(0.25, "linear"), values.quantile(0.75, "linear")
+        reach = multiplier * (high - low)
+        return values.is_between(low - reach, high + reach)
+    if method != "std" or not multiplier:
+        raise NeedsGx("its arguments are unusual")
+    good = (values - values.mean()).abs() < multiplier * values.std()
+    return pl.when(values.min() < values.max()).then(good).otherwise(values.is_not_null())
+
+
+def _pair_in_set(a: Operand, b: Operand, value_pairs_set: Any) -> pl.Expr:
+    def among(x: Operand, values: list[Any]) -> pl.Expr:
+        return x.among(values).fill_null(any(value is None for value in values))
+
+    partners: dict[Any, list[Any]] = {}
+    for first, second in value_pairs_set:
+        partners.setdefault(first, []).append(second)
+    return pl.any_horizontal(pl.lit(False), *(among(a, [first]) & among(b, rest) for first, rest in partners.items()))
+
+
+def _sum_equal(*columns: Operand, sum_total: Any) -> pl.Expr:
+    kinds = {x.kind for x in columns}
+    if kinds <= {"integer", "boolean"}:
+        total = reduce(pl.Expr.add, (x.ordered().cast(pl.Int128) for x in columns))
+        return Operand(total, pl.Int128, "integer").among([sum_total])
+    if kinds <= {"integer", "decimal"}:
+        dtype = pl.Decimal(38, max(getattr(x.dtype, "scale", 0) for x in columns))
+        total = reduce(pl.Expr.add, (x.ordered().cast(dtype) for x in columns))
+        return Operand(total, dtype, "decimal").among([fit(sum_total, "decimal")])
+    # From eight columns on, NumPy adds in another order, which rounds differently.
+    if not kinds <= {"integer", "float"} or len(columns) >= 8:
+        raise NeedsGx("Polars rounds the sum differently")
+    return reduce(pl.Expr.add, (x.number() for x in columns)) == sum_total
+
+
+def _same(a: Operand, b: Operand) -> pl.Expr:
+    return a.compare_to("==", b).fill_null(a.expr.is_null() & b.expr.is_null())
+
+
+RULES: dict[str, Rule] = {
+    "column_values.nonnull": lambda x: x.expr.is_not_null(),
+    "column_values.null": lambda x: x.expr.is_null(),
+    "column_values.between": _between,
+    "column_values.in_set": lambda x, value_set: x.expr.is_not_null() if value_set is None else x.among(value_set),
+    "column_values.not_in_set": lambda x, value_set: ~x.among(value_set or ()),
+    "column_values.value_length.between": lambda x, **bounds: _between(_length(x), **bounds),
+    "column_values.value_length.equals": lambda x, value: _length(x).among([value]),
+    "column_values.match_regex": _search,
+    "column_values.not_match_regex": lambda x, regex: ~_search(x, regex),
+    "column_values.match_regex_list": _search_list,
+    "column_values.not_match_regex_list": lambda x, regex_list: ~_search_list(x, regex_list),
+    "column_values.match_strftime_format": _strftime,
+    "column_values.dateutil_parseable": _parsed_by_python,
+    "column_values.json_parseable": _parsed_by_python,
+    "column_values.match_json_schema": _parsed_by_python,
+    "column_pair_values.equal": lambda a, b: a.compare_to("==", b),
+    "column_pair_values.a_greater_than_b": lambda a, b, or_equal: a.compare_to(">=" if or_equal else ">", b),
+    "column_pair_values.in_set": _pair_in_set,
+    "multicolumn_sum.equal": _sum_equal,
+    "multicolumn_values.equal": lambda first, *rest: pl.all_horizontal([_same(first, other) for other in rest]),
+    "select_column_values.unique.within_record": lambda *columns: (
+        ~pl.any_horizontal([_same(a, b) for a, b in combinations(columns, 2)])
+    ),
+}
+# These judge a row by the others in its partition.
+WINDOW_RULES: dict[str, Rule] = {
+    "column_values.unique": _unique,
+    "compound_columns.unique": _unique,
+    "column_values.increasing": _in_order(">"),
+    "column_values.decreasing": _in_order("<"),
+    "column_values.z_score.under_threshold": _z_score,
+    "column_values.not_outliers": _not_outlier,
+}

@@ -1,0 +1,156 @@
+"""Runs checks on a frame or file: on the fast path where Polars gives GX's answer, else by GX, one at a time."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from prefect_dq.engine.check import Check
+from prefect_dq.engine.frames.compile import Compiled, compile_check, scope_name
+from prefect_dq.engine.frames.fallback import results_by_gx, violations_by_gx
+from prefect_dq.engine.frames.fused import Pass
+from prefect_dq.engine.frames.parsed_times import with_parsed_times
+from prefect_dq.engine.frames.partitions import Partitions
+from prefect_dq.engine.frames.samples import no_samples, sample_limit, samples
+from prefect_dq.engine.frames.scope import matches
+from prefect_dq.engine.frames.table import Table
+from prefect_dq.engine.frames.types import verdict_on_type
+from prefect_dq.engine.problems import CannotEvaluate, NeedsGx
+from prefect_dq.report import Result
+
+# From here on, text columns are copied to Polars one after another instead of all at once.
+_ROWS_WORTH_SAVING_MEMORY = 1_000_000
+# Polars and NumPy add in different orders, so these differ in their last digits.
+_ROUNDED_METRICS = ("column.mean", "column.sum", "column.standard_deviation")
+_FAILURES = (Exception, pl.exceptions.PanicException)
+
+
+class FrameRun:
+    """`results` holds a result for each check and partition. With `keep_violations`, `violations` marks bad rows."""
+
+    def __init__(self, table: Table, partitions: Partitions, keep_violations: bool = False) -> None:
+        self._table = table
+        self._partitions = partitions
+        self._keep_violations = keep_violations
+        self._count = len(partitions.identifiers)
+        self.results: dict[Check, list[Result]] = {}
+        self.violations: dict[Check, pl.Series] = {}
+
+    def run(self, checks: Sequence[Check], parse_times: bool = True) -> "FrameRun":
+        groups: dict[frozenset[str], list[Check]] = {}
+        for check in dict.fromkeys(checks):
+            try:
+                costly = [name for name in check.all_columns if self._is_costly(name)]
+                if check.parses_times and parse_times:
+                    self._run_on_parsed_times(check)
+                else:
+                    groups.setdefault(frozenset(costly), []).append(check)
+            except CannotEvaluate as problem:
+                self._errored(check, problem)
+        for group in groups.values():
+            self._run_group(group)
+            self._table.release()
+        return self
+
+    def _is_costly(self, name: str) -> bool:
+        self._table.names.find(name)
+        return self._table.rows > _ROWS_WORTH_SAVING_MEMORY and self._table.is_costly(name)
+
+    def _run_on_parsed_times(self, check: Check) -> None:
+        table = with_parsed_times(check, self._table)
+        run = FrameRun(table, self._partitions.on(table), self._keep_violations).run([check], parse_times=False)
+        self.results |= run.results
+        self.violations |= run.violations
+
+    def _run_group(self, checks: list[Check]) -> None:
+        fused: dict[Check, Compiled] = {}
+        scopes: dict[str, pl.Expr] = {}
+        for check in checks:
+            try:
+                if check.condition and scope_name(check) not in scopes:
+                    scopes[scope_name(check)] = matches(check.condition, self._table)
+                if check.judges_the_type and not check.has_own_logic:
+                    self._run_type_check(check)
+                else:
+                    fused[check] = compile_check(check, self._table, not self._partitions.is_whole)
+            except NeedsGx as reason:
+                self._run_by_gx(check, str(reason))
+            except _FAILURES as error:
+                self._errored(check, error)
+        self._run_fused(fused, scopes)
+
+    def _run_type_check(self, check: Check) -> None:
+        if (verdict := verdict_on_type(check, self._table)) is None:
+            raise NeedsGx("each object has its own type")
+        self.results[check] = [check.decided(verdict, None, "polars")] * self._count
+
+    def _run_fused(self, fused: dict[Check, Compiled], scopes: dict[str, pl.Expr]) -> None:
+        if not fused:
+            return None
+        table = self._table
+        needed = {name: scopes[name] for check in fused if check.condition for name in [scope_name(check)]}
+        try:
+            source = self._partitions.lazy([name for check in fused for name in check.all_columns])
+            counted = Pass(list(fused.values()), source, needed, self._partitions, table.rows, table.in_memory)
+            failing = [one for one in fused.values() if one.samples and any(counted.unexpected_counts(one))]
+            positions = counted.first_violations({one: sample_limit(one) for one in failing}) if failing else {}
+        except _FAILURES:
+            # One expression has spoilt the pass. Halving finds it, and the others keep their speed.
+            items, half = list(fused.items()), len(fused) // 2
+            if not half:
+                return self._run_by_gx(items[0][0], "Polars could not compute it")
+            self._run_fused(dict(items[:half]), scopes)
+            return self._run_fused(dict(items[half:]), scopes)
+        for check, compiled in fused.items():
+            try:
+                self.results[check] = self._judge(check, compiled, counted, positions.get(compiled))
+                if self._keep_violations and compiled.violations is not None:
+                    self.violations[check] = counted.violations(compiled)
+            except _FAILURES as error:
+                self._run_by_gx(check, str(error) if isinstance(error, NeedsGx) else "Polars could not compute it")
+
+    def _judge(self, check: Check, compiled: Compiled, counted: Pass, positions: Any) -> list[Result]:
+        names = self._table.names.all
+        constants = {name: list(names) if name == "table.columns" else len(names) for name in compiled.schema_metrics}
+        sampled = samples(check, compiled, self._table, positions) if positions else None
+        engine = "gx" if compiled.by_value else "polars"
+        results = []
+        for partition in range(self._count):
+            metrics = {name: counted.value(aggregate, partition) for name, aggregate in compiled.aggregates.items()}
+            _require_clear_of_bounds(check, metrics)
+            if compiled.violations is not None:
+                metrics[f"{compiled.judge.map_metric}.unexpected_count"] = counted.unexpected_counts(compiled)[
+                    partition
+                ]
+                metrics |= next(sampled) if sampled else no_samples(compiled)
+            looked_at = compiled.looked_at and counted.value(compiled.looked_at, partition)
+            verdict = compiled.judge.verdict(metrics | constants)
+            results.append(check.decided(verdict, looked_at, engine, compiled.by_value))
+        return results
+
+    def _run_by_gx(self, check: Check, reason: str) -> None:
+        try:
+            results = self.results[check] = results_by_gx(check, self._table, self._partitions, reason)
+            may_have_bad_rows = any(
+                result.status != "errored" and "observed_value" not in result.result for result in results
+            )
+            if self._keep_violations and check.is_row_level and may_have_bad_rows:
+                self.violations[check] = violations_by_gx(check, self._table, self._partitions)
+        except _FAILURES as error:
+            self._errored(check, error)
+
+    def _errored(self, check: Check, error: BaseException) -> None:
+        self.results[check] = [check.errored(error)] * self._count
+
+
+def _require_clear_of_bounds(check: Check, metrics: dict[str, Any]) -> None:
+    for name in _ROUNDED_METRICS:
+        if isinstance(value := metrics.get(name), float):
+            for bound in (check.judge.arguments.get("min_value"), check.judge.arguments.get("max_value")):
+                if (
+                    isinstance(bound, float)
+                    and value != bound
+                    and math.isclose(value, bound, rel_tol=1e-12, abs_tol=1e-15)
+                ):
+                    raise NeedsGx("the value is within rounding of its bound")

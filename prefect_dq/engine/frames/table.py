@@ -1,0 +1,217 @@
+"""The user's frame or file, seen as Polars columns for counting and as pandas rows for samples and GX."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+
+from prefect_dq.engine.frames.operand import Operand, alias
+from prefect_dq.engine.literals import Kind, kind_of_value
+from prefect_dq.engine.outcome import ColumnNames
+
+Positions = np.ndarray[Any, Any]
+
+_CONVERTIBLE_OBJECTS = ("string", "decimal", "date", "boolean", "integer")
+
+
+class Table(ABC):
+    """Columns are asked for by the name that the suite gives them."""
+
+    names: ColumnNames
+    rows: int
+    in_memory = True
+
+    @abstractmethod
+    def operand(self, name: str) -> Operand | None:
+        """None for a column that Polars cannot hold as it is."""
+
+    @abstractmethod
+    def lazy(self, names: Iterable[str]) -> pl.LazyFrame:
+        """The columns that operands read, with every row even if there is no column."""
+
+    @abstractmethod
+    def take(self, names: Sequence[str] | None, positions: Positions | None = None) -> pd.DataFrame:
+        """These columns (None: all) of these rows (None: all), under the data's own labels."""
+
+    @abstractmethod
+    def schema(self) -> dict[str, str]:
+        """Each column's type, as pandas names it."""
+
+    def pandas_type(self, name: str) -> Any:
+        return self.take([name], np.arange(0)).dtypes.iloc[0]
+
+    def kind(self, name: str) -> Kind:
+        operand = self.operand(name)
+        return operand.kind if operand else "other"
+
+    def is_costly(self, name: str) -> bool:
+        """Whether Polars needs a copy of the column."""
+        return False
+
+    def release(self) -> None:  # noqa: B027
+        """Drops the copies."""
+
+    def _labels(self, names: Iterable[str]) -> list[Any]:
+        return list(dict.fromkeys(map(self.names.find, names)))
+
+
+class PandasTable(Table):
+    def __init__(self, frame: pd.DataFrame, all_names: Iterable[Any] | None = None) -> None:
+        self._frame = frame
+        self._converted: dict[str, pl.Series | None] = {}
+        self._types = dict(zip(frame.columns, frame.dtypes, strict=True))
+        self.names = ColumnNames(frame.columns if all_names is None else all_names)
+        self.rows = len(frame)
+
+    def operand(self, name: str) -> Operand | None:
+        series = self._series(name)
+        categorical = isinstance(self.pandas_type(name), pd.CategoricalDtype)
+        return None if series is None else Operand.of(name, series.dtype, categorical)
+
+    def lazy(self, names: Iterable[str]) -> pl.LazyFrame:
+        columns = [series for name in dict.fromkeys(names) if (series := self._series(name)) is not None]
+        return pl.DataFrame(columns, height=self.rows).lazy()
+
+    def take(self, names: Sequence[str] | None, positions: Positions | None = None) -> pd.DataFrame:
+        if names is None:
+            return _nan_as_null(self._frame if positions is None else self._frame.take(positions))
+        rows = slice(None) if positions is None else positions
+        columns = {label: self._frame[label].array[rows] for label in self._labels(names)}
+        index = self._frame.index[rows]
+        typed = {label: pd.Series(values, index, self._types[label], copy=False) for label, values in columns.items()}
+        return _nan_as_null(pd.DataFrame(typed, index=index, copy=False))
+
+    def schema(self) -> dict[str, str]:
+        type_names = {dtype: str(dtype) for dtype in set(self._types.values())}
+        return {str(label): type_names[dtype] for label, dtype in self._types.items()}
+
+    def pandas_type(self, name: str) -> Any:
+        return self._types[self.names.find(name)]
+
+    def kind(self, name: str) -> Kind:
+        if (kind := super().kind(name)) != "other" or self.pandas_type(name) != np.dtype(object):
+            return kind
+        values = self._frame[self.names.find(name)].dropna()
+        kinds = set(map(kind_of_value, values))
+        return kinds.pop() if len(kinds) == 1 else "other"
+
+    def is_costly(self, name: str) -> bool:
+        return self.pandas_type(name).kind not in "iufbM"
+
+    def release(self) -> None:
+        self._converted.clear()
+
+    def _series(self, name: str) -> pl.Series | None:
+        if name not in self._converted:
+            try:
+                series = _to_polars(self._frame[self.names.find(name)])
+            except (pa.ArrowException, pl.exceptions.PolarsError, ArithmeticError, TypeError, ValueError):
+                series = None
+            self._converted[name] = None if series is None else series.alias(alias(name))
+        return self._converted[name]
+
+
+class PolarsTable(Table):
+    """A Polars frame, or with `streamed` a file that is scanned once for each pass."""
+
+    def __init__(self, frame: pl.DataFrame | pl.LazyFrame, all_names: Iterable[Any] | None = None) -> None:
+        self._frame = frame.lazy()
+        self._types = frame.collect_schema()
+        self._positions = {name: position for position, name in enumerate(self._types)}
+        self._is_file = all_names is not None
+        self.in_memory = isinstance(frame, pl.DataFrame)
+        self.names = ColumnNames(self._types if all_names is None else all_names)
+        self.rows = frame.height if isinstance(frame, pl.DataFrame) else frame.select(pl.len()).collect().item()
+
+    def operand(self, name: str) -> Operand | None:
+        dtype = self._types[self.names.find(name)]
+        if dtype in (pl.Object, pl.Null):
+            return None
+        return Operand.of(name, pl.String() if dtype in (pl.Categorical, pl.Enum) else dtype, dtype == pl.Enum)
+
+    def lazy(self, names: Iterable[str]) -> pl.LazyFrame:
+        columns = [
+            self._column(self.names.find(name), as_text=True).alias(alias(name)) for name in dict.fromkeys(names)
+        ]
+        return self._frame.select(columns) if columns else pl.DataFrame(height=self.rows).lazy()
+
+    def take(self, names: Sequence[str] | None, positions: Positions | None = None) -> pd.DataFrame:
+        labels = list(self._types) if names is None else self._labels(names)
+        index = pd.RangeIndex(self.rows) if positions is None else pd.Index(positions, dtype="int64")
+        if not labels:
+            return pd.DataFrame(index=index)
+        rows = self._rows_at(self._frame.select(pl.nth([self._positions[label] for label in labels])), positions)
+        columns = {series.name: self._to_pandas(series).set_axis(index) for series in rows}
+        return pd.DataFrame(columns, index=index, copy=False)
+
+    def schema(self) -> dict[str, str]:
+        type_names = {dtype: str(self._to_pandas(pl.Series(dtype=dtype)).dtype) for dtype in set(self._types.values())}
+        return {name: type_names[dtype] for name, dtype in self._types.items()}
+
+    def pandas_type(self, name: str) -> Any:
+        label = self.names.find(name)
+        dtype = self._types[label]
+        # A file has the types that `fetch_data` gives it, and there a null widens these two.
+        widens = self._is_file and (dtype.is_integer() or dtype == pl.Boolean)
+        if widens and self._frame.select(self._column(label).null_count()).collect(engine="streaming").item():
+            return np.dtype(object if dtype == pl.Boolean else "float64")
+        return self._to_pandas(pl.Series(dtype=dtype)).dtype
+
+    def _column(self, label: str, as_text: bool = False) -> pl.Expr:
+        column, dtype = pl.nth(self._positions[label]), self._types[label]
+        if dtype.is_float():
+            return column.fill_nan(None)
+        return column.cast(pl.String) if as_text and dtype in (pl.Categorical, pl.Enum) else column
+
+    def _rows_at(self, frame: pl.LazyFrame, positions: Positions | None) -> pl.DataFrame:
+        if positions is None or self.in_memory:
+            return frame.collect() if positions is None else frame.collect()[positions]
+        wanted, order = np.unique(positions, return_inverse=True)
+        row = alias("row")
+        scanned = frame.head(int(wanted.max(initial=-1)) + 1).with_row_index(row)
+        found = scanned.filter(pl.col(row).is_in(pl.Series(wanted, dtype=pl.get_index_type()).implode()))
+        return found.drop(row).collect(engine="streaming")[order]
+
+    @staticmethod
+    def _to_pandas(series: pl.Series) -> pd.Series:
+        if series.dtype == pl.Object:
+            return pd.Series(series.to_list(), dtype=object)
+        if series.dtype.is_integer() and series.has_nulls():
+            return series.to_pandas(use_pyarrow_extension_array=True).astype(str(series.dtype))
+        return series.to_pandas(date_as_object=True)
+
+
+def _to_polars(column: pd.Series) -> pl.Series | None:
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        categories = _to_polars(dtype.categories.to_series())
+        codes = pl.Series(column.cat.codes.to_numpy())
+        return None if categories is None else categories.gather(codes.set(codes < 0, None))
+    if isinstance(dtype, np.dtype) and dtype.kind in "iufb":
+        return pl.Series(column.to_numpy(), nan_to_null=True) if dtype != np.float16 else None
+    if dtype == np.dtype(object):
+        holds = pd.api.types.infer_dtype(column, skipna=True)
+        # Arrow would cut the time off a datetime that stands among dates.
+        if holds not in _CONVERTIBLE_OBJECTS or (holds == "date" and len(set(map(type, column.dropna()))) > 1):
+            return None
+    array = pa.array(column, from_pandas=True)
+    if isinstance(array.type, pa.BaseExtensionType):
+        return None
+    series = pl.Series(pl.from_arrow(array, rechunk=False))
+    if series.dtype in (pl.Categorical, pl.Enum):
+        return series.cast(pl.String)
+    return series.fill_nan(None) if series.dtype.is_float() else series
+
+
+def _nan_as_null(frame: pd.DataFrame) -> pd.DataFrame:
+    """Nullable float columns can hold NaN beside null, and pandas does not count it as missing."""
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind == "f" and not isinstance(dtype, np.dtype):
+            column = frame.iloc[:, position]
+            frame = frame.copy(deep=False)
+            frame.isetitem(position, column.mask(np.isnan(column.to_numpy(dtype="float64", na_value=np.nan))))
+    return frame

@@ -1,0 +1,38 @@
+"""Type expectations on a frame. GX judges the dtype; suites written for pandas 2 keep their verdicts."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from prefect_dq.engine import gx
+from prefect_dq.engine.check import Check
+from prefect_dq.engine.frames.table import Table
+
+# pandas 2 held text as objects, and every time in nanoseconds.
+_NAMES_OF_TEXT = {"object", "object_", "O", "str", "string_types"}
+_NAMES_OF_NAIVE_TIMES = {"datetime64", "datetime64[ns]", "<M8[ns]"}
+
+
+def verdict_on_type(check: Check, table: Table) -> tuple[bool, Mapping[str, Any]] | None:
+    """None where GX looks at each value's type, which it does in a column of objects."""
+    name = check.columns[0]
+    dtype = table.pandas_type(name)
+    key = ("type", repr(dtype))
+    if key not in check.memo:
+        check.memo[key] = _verdict(check, name, dtype)
+    verdict: tuple[bool, Mapping[str, Any]] | None = check.memo[key]
+    return verdict
+
+
+def _verdict(check: Check, name: str, dtype: Any) -> tuple[bool, Mapping[str, Any]] | None:
+    engine = gx.pandas_engine(pd.DataFrame({name: pd.Series([], dtype=dtype)}))
+    if list(check.judge.needs(engine)) != ["table.column_types"]:
+        return None
+    success, result = check.judge.verdict({"table.column_types": [{"name": name, "type": dtype}]}, engine)
+    arguments = check.judge.arguments
+    asked = set(arguments.get("type_list") or [arguments.get("type_")])
+    is_text = str(dtype) == "str"
+    is_time = isinstance(dtype, np.dtype) and dtype.kind == "M" and "type_list" in arguments
+    return success or bool(asked & (_NAMES_OF_TEXT if is_text else _NAMES_OF_NAIVE_TIMES if is_time else set())), result

@@ -1,0 +1,86 @@
+"""Takes a report to its stores, sites and readers. Every output is attempted, whatever became of the others."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from attrs import evolve, field, frozen
+
+from prefect_dq.errors import DataQualityError, DeliveryFailed, ProjectError, ValidationFailed, did_you_mean
+from prefect_dq.outputs.destinations import open_store
+from prefect_dq.outputs.docs import DataDocs
+from prefect_dq.outputs.store import ResultStore
+from prefect_dq.report import Report
+from prefect_dq.report.sentences import failure_message, headline
+from prefect_dq.runner.run import Run
+
+Output = Callable[[Report], Any]
+
+
+@frozen
+class Delivered:
+    report: Report
+    failures: tuple[str, ...] = field(converter=tuple, default=())
+
+
+def result_store(run: Run) -> ResultStore | None:
+    """Where the run's history is, whether or not its checkpoint adds to it."""
+    store = run.options.store
+    if not isinstance(store, bool):
+        return open_store(store, run.options.credentials)[0]
+    location = run.project.results_store if store and run.project else None
+    return ResultStore(location) if location else None
+
+
+def deliver(run: Run, report: Report, outputs: Mapping[str, Output] | None = None, keep: bool = True) -> Delivered:
+    """`outputs` come after the store and the docs, which are left out without `keep`."""
+    failures = []
+
+    def attempt(what: str, output: Output) -> Any:
+        try:
+            return output(report)
+        except Exception as error:
+            # Only our own messages are known to be free of secrets and cell values.
+            cause = str(error) if isinstance(error, DataQualityError) else type(error).__name__
+            failures.append(f"{what}: {cause}")
+
+    if keep:
+        sites: list[DataDocs] = attempt("The Data Docs", lambda _: _sites(run)) or []
+        addresses = [attempt("The Data Docs", site.run_url) for site in sites]
+        report = evolve(report, docs_url=next(filter(None, addresses), None))
+        attempt("The stored result", lambda report: _save(run, report))
+        for site in sites:
+            attempt("The Data Docs", site.add)
+    for what, output in (outputs or {}).items():
+        attempt(what, output)
+    return Delivered(report, failures)
+
+
+def raise_for(delivered: Delivered, stop: bool) -> None:
+    """`stop` says that the verdict must stop the flow. It wins over a failed delivery."""
+    report = delivered.report
+    undelivered = "".join(f"\nNot delivered. {failure}" for failure in dict.fromkeys(delivered.failures))
+    if stop:
+        refused = "\nThe task's own rule did not accept this result." if report.success else ""
+        raise ValidationFailed(failure_message(report) + refused + undelivered, report)
+    if undelivered:
+        raise DeliveryFailed((headline if report.success else failure_message)(report) + undelivered, report)
+
+
+def _save(run: Run, report: Report) -> None:
+    asked = not isinstance(run.options.store, bool) or run.checkpoint is None or run.checkpoint.stores_results
+    if asked and (store := result_store(run)):
+        store.save(report)
+
+
+def _sites(run: Run) -> list[DataDocs]:
+    store = run.options.store
+    if not isinstance(store, bool):
+        return [open_store(store, run.options.credentials)[1]]
+    names = run.checkpoint.docs_sites if run.checkpoint else ()
+    if not store or run.project is None or names is None:
+        return []
+    sites = run.project.docs_sites
+    for name in names:
+        if name not in sites:
+            raise ProjectError(f"The project has no Data Docs site {name!r}.{did_you_mean(name, sites)}")
+    return [DataDocs(sites[name].location, sites[name].base_url, result_store(run)) for name in names or sites]

@@ -1,0 +1,123 @@
+"""What one run is to check, gathered from a task's arguments and the project."""
+
+import os
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from attrs import evolve, field, frozen
+
+from prefect_dq.data.batch import Batch
+from prefect_dq.errors import ProjectError
+from prefect_dq.project import (
+    Checkpoint,
+    Project,
+    ValidationSpec,
+    is_batch_request,
+    load_checkpoint,
+    load_suite,
+    open_project,
+    read_validations,
+)
+from prefect_dq.runner.batches import PartitionBy, batches_of, each_file, partitioned
+from prefect_dq.runner.options import Options
+from prefect_dq.suite import Suite
+
+ProjectFolder = str | os.PathLike[str] | None
+
+
+@frozen(eq=False)
+class Job:
+    """One suite on one batch."""
+
+    suite: Suite
+    batch: Batch
+    parameters: Mapping[str, Any] = field(factory=dict, repr=False)
+    result_format: Any = None
+
+
+@frozen(eq=False)
+class Run:
+    name: str
+    jobs: tuple[Job, ...]
+    options: Options
+    project: Project | None = None
+    checkpoint: Checkpoint | None = None
+    started_at: datetime = field(factory=lambda: datetime.now(UTC))
+
+    @property
+    def run_name(self) -> str:
+        template = self.checkpoint and self.checkpoint.run_name_template
+        return self.options.run_name or self.started_at.strftime(template or "%Y%m%dT%H%M%S.%fZ")
+
+
+def project_at(folder: ProjectFolder, options: Options, context: Any = None) -> Project:
+    return open_project(folder, context=context, credentials=options.credentials, allow_plugins=options.allow_plugins)
+
+
+def suite_run(
+    data: Any,
+    suite: Any,
+    options: Options,
+    folder: ProjectFolder = None,
+    partition_by: PartitionBy = None,
+    per_file: bool = False,
+    asset: str | None = None,
+) -> Run:
+    """A project takes part only if its folder is given, or the suite is one of its names."""
+    project = project_at(folder, options) if folder is not None or is_suite_name(suite) else None
+    loaded = load_suite(suite, project, options.credentials)
+    batches = batches_of(data, project, options.credentials, asset=asset)
+    if per_file:
+        batches = [file for batch in batches for file in each_file(batch)]
+    jobs = tuple(Job(loaded, partitioned(batch, partition_by)) for batch in batches)
+    return Run(loaded.name, jobs, options, project)
+
+
+def checkpoint_run(
+    checkpoint: Any,
+    project: Project | None,
+    options: Options,
+    *,
+    batch_request: Any = None,
+    validations: Any = None,
+    batch_parameters: Mapping[str, Any] | None = None,
+    partition_by: PartitionBy = None,
+) -> Run:
+    """`checkpoint` is a name, a live checkpoint or a dict. `batch_request` replaces the data of every validation."""
+    loaded, project = load_checkpoint(checkpoint, project)
+    specs = loaded.validations if validations is None else read_validations(validations, loaded, project)
+    if not specs and validations is None and (batch_request is not None or loaded.default_request):
+        specs = read_validations([{}], loaded, project)
+    if not specs:
+        raise ProjectError(
+            f"The checkpoint {loaded.name!r} has no validation to run. Add one, or pass `validations=` or, "
+            "if it names a suite, `batch_request=`."
+        )
+    if batch_request is not None:
+        specs = tuple(_with_data(spec, batch_request) for spec in specs)
+    jobs = [
+        Job(suite, partitioned(batch, partition_by), spec.parameters, spec.result_format)
+        for spec in specs
+        for suite in [_suite_of(spec, loaded, project)]
+        for batch in batches_of(
+            spec.request, project, options.credentials, asset=spec.asset, batch_parameters=batch_parameters
+        )
+    ]
+    return Run(loaded.name, tuple(jobs), options, project, loaded)
+
+
+def _with_data(spec: ValidationSpec, data: Any) -> ValidationSpec:
+    named_by_itself = isinstance(data, str | os.PathLike) or is_batch_request(data)
+    return evolve(spec, request=data, asset=None if named_by_itself else spec.asset)
+
+
+def _suite_of(spec: ValidationSpec, checkpoint: Checkpoint, project: Project) -> Suite:
+    if spec.suite is None or spec.request is None:
+        lacking, remedy = ("suite", "expectation_suite_name") if spec.suite is None else ("data", "batch_request")
+        raise ProjectError(f"A validation of the checkpoint {checkpoint.name!r} has no {lacking}. Give it `{remedy}`.")
+    return project.suite(spec.suite) if isinstance(spec.suite, str) else spec.suite
+
+
+def is_suite_name(suite: Any) -> bool:
+    return isinstance(suite, str) and "://" not in suite and not suite.lower().endswith((".json", ".yml", ".yaml"))

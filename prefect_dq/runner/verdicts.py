@@ -1,0 +1,76 @@
+"""From the engine's results to the verdict on a batch."""
+
+from collections.abc import Collection, Mapping
+
+from prefect_dq.data.batch import Batch, FileData
+from prefect_dq.data.sql_source import SqlQuery, SqlTable
+from prefect_dq.data.storage import locate
+from prefect_dq.engine.outcome import Outcome
+from prefect_dq.engine.plain import plain
+from prefect_dq.report import SEVERITIES, Result, RunStatus, Severity, Validation
+from prefect_dq.report.masking import mask
+from prefect_dq.runner.options import Options, as_names
+from prefect_dq.runner.run import Job
+from prefect_dq.suite import META_KEY, Suite
+
+_ALLOW = "If that is fine, pass allow_empty=True."
+
+
+def counts_as_failure(severity: Severity, fail_on: Severity) -> bool:
+    return SEVERITIES.index(severity) >= SEVERITIES.index(fail_on)
+
+
+def judge(results: Collection[Result], rows: int, options: Options) -> tuple[RunStatus, str | None]:
+    """The status, and the reason for it where the results do not show one."""
+    statuses = {result.status for result in results}
+    failed = [result for result in results if result.status == "failed"]
+    problem = None
+    if not options.allow_empty and (rows == 0 or statuses == {"skipped"}):
+        cause = "The batch has no rows" if rows == 0 else "Every expectation was skipped for want of values"
+        problem = f"{cause}, so nothing was checked. {_ALLOW}"
+    if "errored" in statuses:
+        return "errored", problem
+    if problem or any(counts_as_failure(result.severity, options.fail_on) for result in failed):
+        return "failed", problem
+    return ("warned" if failed else "passed"), None
+
+
+def validation_of(job: Job, outcome: Outcome, options: Options) -> Validation:
+    batch = job.batch
+    status, problem = judge(outcome.results, outcome.rows, options)
+    return Validation(
+        suite=job.suite.name,
+        asset=batch.asset,
+        identifiers={**plain(batch.identifiers), **outcome.identifiers},
+        rows=outcome.rows,
+        status=status,
+        results=outcome.results,
+        problem=problem,
+        notes=job.suite.notes,
+        source=_source(batch),
+        schema=outcome.schema,
+        identifier_columns={key.name: key.column for key in batch.partitioning.keys} if batch.partitioning else {},
+    )
+
+
+def unchecked(job: Job, problem: str) -> Validation:
+    return Validation(job.suite.name, job.batch.asset, plain(job.batch.identifiers), None, "errored", (), problem)
+
+
+def masked(validation: Validation, suites: Collection[Suite], options: Options) -> Validation:
+    """A column that one suite of the run calls sensitive is masked in the results of all."""
+    sensitive = {*options.sensitive, *(name for suite in suites for name in sensitive_columns(suite))}
+    return mask(validation, sensitive) if sensitive else validation
+
+
+def sensitive_columns(suite: Suite) -> tuple[str, ...]:
+    own = suite.meta.get(META_KEY)
+    return as_names(suite.meta.get("sensitive")) + as_names(own.get("sensitive") if isinstance(own, Mapping) else None)
+
+
+def _source(batch: Batch) -> str | None:
+    if isinstance(batch.data, SqlTable | SqlQuery):
+        from prefect_dq.data.sql_connection import describe
+
+        return describe(batch.data)
+    return locate(batch.data.url).url if isinstance(batch.data, FileData) else None

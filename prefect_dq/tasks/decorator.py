@@ -1,0 +1,117 @@
+"""`@validated`: checks a task's inputs before it runs and its output after."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from functools import partial, wraps
+from os import PathLike
+from typing import Any, TypeVar, Unpack, cast
+
+from attrs import frozen
+from prefect import Task
+from prefect.transactions import get_transaction
+
+from prefect_dq.errors import ProjectError, did_you_mean
+from prefect_dq.runner.options import OptionArguments, Options, as_names
+from prefect_dq.tasks.base import may_retry
+from prefect_dq.tasks.finish import inherited
+from prefect_dq.tasks.gating.ledger import VALIDATES, errors_recorded
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def validated(
+    *,
+    inputs: str | Sequence[str] | Mapping[str, str] = (),
+    output: str | Sequence[str | None] | None = None,
+    suites: Mapping[str, Any] | None = None,
+    context_root_dir: str | PathLike[str] | None = None,
+    **options: Unpack[OptionArguments],
+) -> Callable[[F], F]:
+    """Check a function's or task's datasets against the suites in `expectations/<dataset>/`.
+
+    Args:
+        inputs: The parameters to check, each named after its dataset, or a mapping from parameter to dataset.
+        output: The dataset that is returned. For a tuple, one name for each item, or None to pass over it.
+        suites: For a dataset, a suite or a tuple of suites in place of those in its folder.
+    """
+    Options.of(options)
+    named_inputs = dict(inputs) if isinstance(inputs, Mapping) else {name: name for name in as_names(inputs)}
+    guard = _Guard(named_inputs, output, suites or {}, context_root_dir, options)
+    datasets = {*named_inputs.values(), *filter(None, [output] if isinstance(output, str) else output or ())}
+    if not datasets:
+        raise ProjectError("@validated has nothing to check. Name its `inputs`, its `output` or both.")
+    for dataset in guard.suites.keys() - datasets:
+        raise ProjectError(f"`suites` names {dataset!r}, which is no input or output.{did_you_mean(dataset, datasets)}")
+
+    def decorate(target: F) -> F:
+        if not isinstance(target, Task):
+            return cast(F, guard.around(target))
+        task: Any = copy(target)
+        task.fn = guard.around(task.fn)
+        task.retry_condition_fn = partial(may_retry, task.retry_condition_fn)
+        return cast(F, task)
+
+    return decorate
+
+
+@frozen
+class _Guard:
+    inputs: Mapping[str, str]
+    output: str | Sequence[str | None] | None
+    suites: Mapping[str, Any]
+    folder: Any
+    options: Mapping[str, Any]
+
+    def around(self, fn: Callable[..., Any]) -> Callable[..., Any]:
+        parameters = inspect.signature(fn).parameters
+        for name in self.inputs.keys() - parameters.keys():
+            raise ProjectError(f"{fn.__name__} has no parameter {name!r}.{did_you_mean(name, parameters)}")
+        if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
+            raise ProjectError(f"{fn.__name__} is a generator, which @validated cannot check. Return the data instead.")
+
+        @wraps(fn)
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            self.check_inputs(fn, args, kwargs)
+            return self.check_output(fn(*args, **kwargs))
+
+        @wraps(fn)
+        async def async_checked(*args: Any, **kwargs: Any) -> Any:
+            await asyncio.to_thread(self.check_inputs, fn, args, kwargs)
+            return await asyncio.to_thread(self.check_output, await fn(*args, **kwargs))
+
+        chosen = async_checked if inspect.iscoroutinefunction(fn) else checked
+        setattr(chosen, VALIDATES, True)
+        return chosen
+
+    def check_inputs(self, fn: Callable[..., Any], args: Any, kwargs: Any) -> None:
+        inherited(self.folder, self.options)  # so that a wrong policy is refused before the task does anything
+        bound = inspect.signature(fn).bind(*args, **kwargs)
+        bound.apply_defaults()
+        for parameter, dataset in self.inputs.items():
+            self._check(dataset, bound.arguments[parameter])
+
+    def check_output(self, value: Any) -> Any:
+        if isinstance(self.output, str):
+            self._check(self.output, value)
+        elif self.output:
+            with errors_recorded(str(self.output)):
+                if not isinstance(value, tuple | list) or len(value) != len(self.output):
+                    raise ProjectError(f"`output` names {len(self.output)} datasets, so return a tuple of that many.")
+            for dataset, data in zip(self.output, value, strict=True):
+                if dataset:
+                    self._check(dataset, data)
+        return value
+
+    def _check(self, dataset: str, data: Any) -> None:
+        from prefect_dq.tasks.gating.checking import check_dataset
+
+        given = self.suites.get(dataset)
+        several = isinstance(given, tuple) or (isinstance(given, list) and all(isinstance(one, str) for one in given))
+        suites = None if given is None else list(given) if several else [given]
+        with errors_recorded(dataset):
+            known_good = check_dataset(dataset, data, suites, *inherited(self.folder, self.options))
+        # A cached result would skip this check next time.
+        if not known_good and (transaction := get_transaction()):
+            transaction.write_on_commit = False

@@ -1,0 +1,93 @@
+"""What a gate does as it closes: finds orphans, merges the reports and sends the summary."""
+
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from functools import partial
+
+from prefect.runtime import flow_run
+
+from prefect_dq.errors import DataQualityError, ProjectError
+from prefect_dq.project import Project, find_project_root
+from prefect_dq.report import Report
+from prefect_dq.runner.delivery import Delivered, raise_for
+from prefect_dq.runner.options import Options
+from prefect_dq.runner.run import Run, project_at
+from prefect_dq.tasks.finish import send
+from prefect_dq.tasks.gating.datasets import dataset_suites, is_selected
+from prefect_dq.tasks.gating.ledger import Entry, Ledger, current_ledger
+from prefect_dq.tasks.gating.policy import Policy
+from prefect_dq.tasks.publish import in_a_run
+
+_ORPHAN = (
+    "This suite is an orphan: the pipeline never met its dataset or partition, so that was not checked. "
+    "If other pipelines share the project, pass check_orphans=False."
+)
+
+
+def expected_suites(policy: Policy) -> tuple[Project | None, Mapping[str, str]]:
+    """The gate's project, and the dataset of each suite that the pipeline should run."""
+    folder = policy.folder or find_project_root()
+    if folder is None:
+        return None, {}
+    project = project_at(folder, Options.of(policy.options))
+    paths = dataset_suites(project)
+    if policy.tags is not None:
+        selected = {name for name in project.suite_names() if is_selected(project.suite(name), policy.tags)}
+        if paths and not selected:
+            raise _nothing_selected(policy)
+        paths = {name: path for name, path in paths.items() if name in selected}
+    return project, {name: path[0] for name, path in paths.items()}
+
+
+def summarise(
+    ledger: Ledger, project: Project | None, expected: Mapping[str, str], started: datetime, error: BaseException | None
+) -> tuple[Report, Callable[[], None]]:
+    """Sends the summary. Returns it with the step that raises what the policy asks for."""
+    policy, outer = ledger.policy, current_ledger()
+    name = policy.name or (flow_run.flow_name if in_a_run() else None) or "quality gate"
+    if error is None:
+        _record_gaps(ledger, name, {} if outer or not policy.check_orphans else expected)
+    elif not isinstance(error, DataQualityError) or not ledger.entries:
+        ledger.record_problem(name, f"The pipeline stopped with {type(error).__name__}, so later checks did not run.")
+    entries = list(ledger.entries.values())
+    run = Run(name, (), Options.of(policy.options), project, started_at=started)
+    delivered = send(run, _merged(run, entries), summary=True)
+    failures = (*(failure for entry in entries for failure in entry.undelivered), *delivered.failures)
+    stops = any(entry.stops for entry in entries)
+    if outer:
+        outer.record(Entry(delivered.report, stops, failures))
+    return delivered.report, partial(raise_for, Delivered(delivered.report, failures), stops)
+
+
+def _record_gaps(ledger: Ledger, name: str, expected: Mapping[str, str]) -> None:
+    ran = {validation.suite for entry in ledger.entries.values() for validation in entry.report.validations}
+    for suite, dataset in expected.items():
+        if suite not in ran:
+            ledger.record_problem(suite, _ORPHAN, dataset, "failed")
+    if not ledger.entries:
+        if ledger.policy.tags is not None:
+            raise _nothing_selected(ledger.policy)
+        ledger.record_problem(name, "No validation ran inside the gate, so nothing was checked.")
+
+
+def _nothing_selected(policy: Policy) -> ProjectError:
+    return ProjectError(
+        f"No suite has any of the tags {list(policy.tags or ())} in its meta.tags. Check their spelling."
+    )
+
+
+def _merged(run: Run, entries: list[Entry]) -> Report:
+    reports = [entry.report for entry in entries]
+    # The link and the commit that matter most are those of what went wrong.
+    by_urgency = sorted(reports, key=lambda report: report.success)
+    return Report(
+        name=run.name,
+        run_name=run.run_name,
+        validations=tuple(validation for report in reports for validation in report.validations),
+        fail_on=run.options.fail_on,
+        started_at=run.started_at,
+        seconds=(datetime.now(UTC) - run.started_at).total_seconds(),
+        commit=next((report.commit for report in by_urgency if report.commit), None),
+        docs_url=next((report.docs_url for report in by_urgency if report.docs_url), None),
+        quarantine=next((report.quarantine for report in by_urgency if report.quarantine), None),
+    )
