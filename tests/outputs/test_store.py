@@ -47,7 +47,9 @@ def test_a_report_comes_back_as_it_was_saved(store, bucket):
 
 
 def test_results_of_the_first_release_still_open():
-    assert list(ResultStore(locate(Path(__file__).parent / "format_1")).reports()) == [RICH]
+    store = ResultStore(locate(Path(__file__).parent / "format_1"))
+    assert list(store.reports()) == [RICH]
+    assert store.recent("trips", "lost", limit=9) == [(START, RICH.validations[1])]
 
 
 def test_gx_reads_ours_and_we_read_those_of_gx(tmp_path):
