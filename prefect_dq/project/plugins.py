@@ -1,6 +1,7 @@
 """Importing a project's own Python, which happens only with `allow_plugins=True`."""
 
 import importlib
+import importlib.machinery
 import importlib.util
 import logging
 import sys

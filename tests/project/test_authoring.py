@@ -75,8 +75,11 @@ def test_migrated_file_checkpoints_keep_their_verdicts(make_project, cli, tmp_pa
             old_expectation("table_columns_to_match_set", column_set=["x", "k"], mostly=1.0),
         ),
     }
-    data = {"r_2024-01.csv": "x,k\n1,a\n", "r_2024-02.csv": "x,k\n1,a\n99,b\n"}
-    root = make_project(files, data, datasources={"source": block(named=inferred(), dated=dated)}).root
+    files["checkpoints/nested.yml"] = old_checkpoint(request(r"old\a.csv", data_connector_name="named"))
+    data = {"old/a.csv": "x\n1\n", "r_2024-01.csv": "x,k\n1,a\n", "r_2024-02.csv": "x,k\n1,a\n99,b\n"}
+    root = make_project(
+        files, data, datasources={"source": block(named=inferred(glob_directive="**/*"), dated=dated)}
+    ).root
     before, copy = snapshot(root), tmp_path / "copy"
 
     assert cli("migrate", copy, "--project", root).exit_code == 0
@@ -85,7 +88,7 @@ def test_migrated_file_checkpoints_keep_their_verdicts(make_project, cli, tmp_pa
     expected = [[[True], [False]], [[True]], [[True]], [[True, True]], [[False]]]
     for run, folder in ((ours, root), (ours, copy), (plain_gx, copy)):
         assert [run(folder, name) for name in checkpoints] == expected
-    assert plain_gx(copy, "last") == [[False]]
+    assert (plain_gx(copy, "last"), plain_gx(copy, "nested")) == ([[False]], [[True]])
     assert plain_gx(copy, "runtime", batch_parameters={"dataframe": pd.DataFrame({"x": [1]})}) == [[True]]
 
 

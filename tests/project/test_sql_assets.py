@@ -121,9 +121,12 @@ def test_splitters_of_a_configured_connector(make_project, splitter, query, expe
 
 def test_a_simple_sqlalchemy_datasource_and_a_runtime_query(make_project):
     datasource = {"class_name": "SimpleSqlalchemyDatasource", "connection_string": "sqlite://"}
-    datasource["introspection"] = {"whole_table": {"data_asset_name_suffix": "__whole_table"}}
+    datasource["introspection"] = {
+        "whole_table": {"data_asset_name_suffix": "__whole_table", "included_tables": ["sales.fares"]}
+    }
     project = make_project(datasources={"source": datasource})
     assert project.batches(request("trips__whole_table"))[0].data.table == "trips"
+    assert project.batches(request("fares__whole_table"))[0].data.schema == "sales"
     query = r"SELECT * FROM t WHERE note ~ '\$HOME'"
     assert project.batches(request("q", runtime_parameters={"query": query}))[0].data.query == query
 

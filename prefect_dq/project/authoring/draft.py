@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -59,7 +60,8 @@ class Draft:
             ("batch_definition", {"partitioner": partitioner}, None),
         )
         for wanted, (level, settings, children) in zip(names, levels, strict=True):
-            name = _place(siblings, wanted, settings, children)
+            # GX makes the file name of a result from these names.
+            name = _place(siblings, re.sub(r"[/\\]", "_", wanted), settings, children)
             reference[level] = {"name": name, "id": siblings[name]["id"]}
             siblings = siblings[name].get(children)
         return reference

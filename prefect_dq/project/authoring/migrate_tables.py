@@ -1,6 +1,7 @@
 """A SQL datasource and its assets as plain GX 1.x can declare them."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -32,7 +33,7 @@ def migrate_connection(project: Project, name: str, datasource: Document, variab
         return migrated
     given = datasource.get("connection_string")
     if isinstance(given, str) and (variable := _VARIABLE.fullmatch(given)):
-        if (given := project.defined_variables.get(variable[1])) is None:
+        if (given := project.defined_variables.get(variable[1])) is None and variable[1] not in os.environ:
             note(f"{variable[1]} is not in config_variables.yml. Where it is set, 1.x needs it to be a URL.")
         if not isinstance(given, dict):
             return migrated | {"type": _type_of(project, datasource)}

@@ -157,6 +157,8 @@ def _inferred_table(connector: Mapping[str, Any], name: str) -> Document:
     prefix, suffix = (entry(connector, f"data_asset_name_{end}", str, "") for end in ("prefix", "suffix"))
     table = name.removeprefix(prefix).removesuffix(suffix)
     schema = entry(entry(connector, "introspection_directives", dict), "schema_name", str)
+    listed = (found.rpartition(".") for found in entries(connector, "included_tables", str))
+    schema = next((above for above, _, found in listed if found == table), schema)
     return {"table_name": table, "schema_name": None if "." in table else schema}
 
 
