@@ -10,3 +10,4 @@ DECOMPRESSED_BYTES = 64 * 2**30
 DECOMPRESSION_RATIO = 300  # tables shrink 3 to 50 times, and bombs 1,000 times or more
 DECOMPRESSED_BYTES_AT_ANY_RATIO = 256 * 2**20
 PARTITIONS = 20_000
+COMPARED_ROWS = 1_000_000  # on each side of a comparison between two queries

@@ -16,12 +16,13 @@ _QUOTED = r"""'[^']*'|"(?:[^"]|"")*"|`[^`]*`|--[^\n]*|/\*.*?\*/"""
 _TOKENS = re.compile(rf"{_QUOTED}|(\$\w*\$).*?\1|;", re.DOTALL)
 _MYSQL_TOKENS = re.compile(rf"'(?:\\.|[^'\\])*'|#[^\n]*|{_QUOTED}|;", re.DOTALL)
 # The type codes of MySQL's wire protocol. Text and bytes share theirs.
-_MYSQL_TYPES: dict[int, Any] = {
-    **{1: mysql.TINYINT, 2: mysql.SMALLINT, 3: mysql.INTEGER, 8: mysql.BIGINT, 9: mysql.MEDIUMINT, 13: mysql.YEAR},
-    **{4: mysql.FLOAT, 5: mysql.DOUBLE, 7: mysql.TIMESTAMP, 10: sa.DATE, 11: mysql.TIME, 12: mysql.DATETIME},
-    **{15: mysql.VARCHAR, 253: mysql.VARCHAR, 254: mysql.CHAR, **dict.fromkeys(range(249, 253), mysql.TEXT)},
-    246: mysql.DECIMAL,
-}
+_MYSQL_TYPES: dict[int, Any] = (
+    {1: mysql.TINYINT, 2: mysql.SMALLINT, 3: mysql.INTEGER, 8: mysql.BIGINT, 9: mysql.MEDIUMINT, 13: mysql.YEAR}
+    | {4: mysql.FLOAT, 5: mysql.DOUBLE, 246: mysql.DECIMAL}
+    | {7: mysql.TIMESTAMP, 10: sa.DATE, 11: mysql.TIME, 12: mysql.DATETIME}
+    | {15: mysql.VARCHAR, 253: mysql.VARCHAR, 254: mysql.CHAR}
+    | dict.fromkeys(range(249, 253), mysql.TEXT)
+)
 
 
 @frozen
@@ -54,8 +55,8 @@ def written_query(text: str, family: str) -> Any:
         return token[0]
 
     tokens = _MYSQL_TOKENS if family == "mysql" else _TOKENS
-    # The line break ends a comment on the last line.
-    return sa.text(tokens.sub(checked, text).replace(":", r"\:") + "\n").columns()
+    # Queries written for GX may have their colons escaped already. The line break ends a comment on the last line.
+    return sa.text(re.sub(r"\\?:", r"\\:", tokens.sub(checked, text)) + "\n").columns()
 
 
 def _without_comments(token: re.Match[str]) -> str:

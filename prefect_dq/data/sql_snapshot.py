@@ -28,7 +28,7 @@ class Snapshot:
     """A broken statement raises SQLAlchemy's error and leaves the snapshot usable. Its loss is a `SourceError`."""
 
     def __init__(self, source: SqlSource, connection: sa.Connection, timeout: float | None) -> None:
-        self.source, self.connection, self._timeout = source, connection, timeout
+        self.source, self.connection, self.timeout = source, connection, timeout
         self.family = family_of(connection.dialect.name)
         self.lost: SourceError | None = None
         self._deadline = math.inf
@@ -44,7 +44,7 @@ class Snapshot:
         """Surrounds every use of the connection."""
         if self.lost:
             raise self.lost
-        self._deadline = time.monotonic() + (self._timeout or math.inf)
+        self._deadline = time.monotonic() + (self.timeout or math.inf)
         try:
             yield
         except sa.exc.DBAPIError as error:
@@ -60,7 +60,7 @@ class Snapshot:
     def begin(self, undo: ExitStack) -> None:
         """`undo` gets what must be put back, since the connection may return to the user's own pool."""
         run = self.connection.exec_driver_sql
-        milliseconds = math.ceil((self._timeout or 0) * 1000)
+        milliseconds = math.ceil((self.timeout or 0) * 1000)
         if self.family in ("postgresql", "mysql"):
             self.connection.execution_options(isolation_level="REPEATABLE READ")
         if self.family in ("postgresql", "redshift"):
@@ -73,7 +73,7 @@ class Snapshot:
             if milliseconds:
                 is_mariadb = getattr(self.connection.dialect, "is_mariadb", False)
                 name, limit = (
-                    ("max_statement_time", self._timeout) if is_mariadb else ("max_execution_time", milliseconds)
+                    ("max_statement_time", self.timeout) if is_mariadb else ("max_execution_time", milliseconds)
                 )
                 undo.callback(run, f"SET SESSION {name} = {run(f'SELECT @@{name}').scalar()}")
                 run(f"SET SESSION {name} = {limit}")
@@ -94,7 +94,7 @@ class Snapshot:
     def _loss_in(self, error: sa.exc.DBAPIError) -> SourceError | None:
         code = _code_of(error.orig)
         if code in _TIMED_OUT:
-            limit = f"statement_timeout of {self._timeout:g} s" if self._timeout else "time limit, or was cancelled"
+            limit = f"statement_timeout of {self.timeout:g} s" if self.timeout else "time limit, or was cancelled"
             return SourceError(f"A statement on {describe(self.source)} ran past its {limit}. Allow it more time.")
         return self.unreadable(error, outage=True) if error.connection_invalidated or code in _PASSING else None
 

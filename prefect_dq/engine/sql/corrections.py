@@ -1,0 +1,104 @@
+"""Mends the places where a database would silently read GX's SQL as another question."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from math import copysign, isinf
+from typing import Any
+
+import pandas as pd
+import sqlalchemy as sa
+from sqlalchemy.sql import visitors
+
+from prefect_dq.engine.literals import NUMBERS, Kind
+from prefect_dq.engine.problems import CannotEvaluate
+
+
+def corrected(statement: Any, family: str, kinds: Mapping[str, Kind], leave: Sequence[Any] = ()) -> Any:
+    """A corrected copy. What is in `leave` is the user's own SQL, or is corrected already."""
+
+    def function(call: Any) -> None:
+        if family == "mysql" and call.name == "length":  # which counts bytes
+            call.name = "char_length"
+
+    def binary(test: Any) -> None:
+        if not isinstance(bound := test.right, sa.BindParameter) or bound.value is None:
+            return
+        values = list(bound.value) if bound.expanding else [bound.value]
+        if family == "sqlite" and values and all(isinstance(value, date) for value in values):
+            # SQLite keeps times as text in several spellings, and compares them as text.
+            test.left = sa.func.coalesce(sa.func.strftime("%Y-%m-%d %H:%M:%f", test.left), test.left)
+            values = [_sqlite_time(value) for value in values]
+        elif family == "mysql":
+            values = [_for_mysql(value, kinds.get(getattr(test.left, "name", ""))) for value in values]
+        values = [_plain(value) for value in values]
+        if (common := _common_type(values)) is not None:
+            test.right = sa.bindparam(None, values if bound.expanding else values[0], common, expanding=bound.expanding)
+            test.right.expand_op = bound.expand_op
+
+    return visitors.cloned_traverse(statement, {"stop_on": leave}, {"function": function, "binary": binary})
+
+
+def printable(expression: Any) -> Any:
+    """GX writes values into its query for the failing rows with `repr`, which is SQL only for numbers and text."""
+
+    def as_sql(value: Any) -> Any:
+        return float(value) if isinstance(value, Decimal) else str(value) if isinstance(value, date) else value
+
+    def bindparam(bound: Any) -> None:
+        bound.value = list(map(as_sql, bound.value)) if bound.expanding else as_sql(bound.value)
+        if isinstance(bound.type, sa.Date | sa.DateTime):
+            bound.type = sa.types.NullType()
+
+    return visitors.cloned_traverse(expression, {}, {"bindparam": bindparam})
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Decimal) and value.is_infinite():  # psycopg2 would send NaN
+        return float(value)
+    return value.to_pydatetime(warn=False) if isinstance(value, pd.Timestamp) else value
+
+
+def _common_type(values: list[Any]) -> Any:
+    """SQLAlchemy types a list by its first value, and psycopg then rounds the 2.5 in [1, 2.5] to an integer."""
+    if not values:
+        return None
+    if all(type(value) is int and abs(value) < 2**63 for value in values):
+        return sa.Integer() if max(map(abs, values)) < 2**31 else sa.BigInteger()
+    if all(type(value) in (int, float, Decimal) for value in values):
+        return sa.Numeric() if any(type(value) is not float for value in values) else sa.Float()
+    if any(isinstance(value, datetime) for value in values):
+        return sa.DateTime(timezone=any(getattr(value, "tzinfo", None) for value in values))
+    if all(isinstance(value, str) for value in values):
+        return sa.String()
+    return None if len(set(map(type, values))) == 1 else _Mixed()
+
+
+class _Mixed(sa.TypeDecorator[Any]):
+    """Values of several types, each sent as it is."""
+
+    impl = sa.types.NullType
+    cache_ok = True
+
+    def literal_processor(self, dialect: Any) -> Any:
+        return lambda value: str(sa.literal(value).compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
+
+
+def _sqlite_time(value: date) -> str:
+    moment = pd.Timestamp(value)
+    return str((moment.tz_convert(UTC) if moment.tzinfo else moment).tz_localize(None).isoformat(" ", "milliseconds"))
+
+
+def _for_mysql(value: Any, kind: Kind | None) -> Any:
+    """MySQL has no infinity, and takes any word for the number 0."""
+    if isinstance(value, float | Decimal) and isinf(value):
+        return copysign(sys.float_info.max, value)
+    if kind == "text" and isinstance(value, int | float | Decimal):
+        return str(value)
+    if kind in NUMBERS and isinstance(value, str):
+        try:
+            float(value)
+        except ValueError:
+            raise CannotEvaluate("A column of numbers is compared with text. Check the quotes.") from None
+    return value

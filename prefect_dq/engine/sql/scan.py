@@ -1,0 +1,67 @@
+"""The grouped statements that compute all totals of all partitions."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import sqlalchemy as sa
+
+from prefect_dq import limits
+from prefect_dq.data.sql_snapshot import Snapshot
+from prefect_dq.engine.pushdown.dataset import ROWS, Slot, Totals, around_failures, as_gx_reads
+from prefect_dq.engine.sql.totals import Deviation, Duplicates, Total
+
+# A little under each database's limit, which the partition keys share. Oracle's is the lowest.
+_COLUMNS_IN_A_STATEMENT = {"postgresql": 1640, "redshift": 1580, "sqlite": 1980, "mysql": 2500}
+_COLUMNS_ELSEWHERE = 980
+
+
+def scan(snapshot: Snapshot, rows: Any, keys: list[Any], wanted: Mapping[Slot, Any], capped: bool) -> Totals:
+    """`rows` is a SELECT with no columns yet. If `capped`, one partition past the limit is the last to be read."""
+    totals: Totals = {}
+
+    def fused(slots: Sequence[Slot]) -> None:
+        aggregates = [sa.func.count(), *(wanted[slot].expression for slot in slots)]
+        statement = rows.add_columns(*_labelled([*keys, *aggregates])).group_by(*keys)
+        for row in snapshot.rows(statement.limit(limits.PARTITIONS + 1) if keys and capped else statement):
+            known = totals.setdefault(tuple(row[: len(keys)]), {ROWS: row[len(keys)]})
+            for slot, value in zip(slots, row[len(keys) + 1 :], strict=True):
+                known[slot] = as_gx_reads(wanted[slot].metric, value)
+
+    slots = [slot for slot, total in wanted.items() if isinstance(total, Total)]
+    size = _COLUMNS_IN_A_STATEMENT.get(snapshot.family, _COLUMNS_ELSEWHERE)
+    for start in range(0, len(slots), size):
+        around_failures(fused, slots[start : start + size])
+    if not totals:
+        fused([])  # raises if the fault is the relation's own
+    if capped and len(totals) > limits.PARTITIONS:
+        return totals
+    for slot, total in wanted.items():
+        if not isinstance(total, Total):
+            statement = (
+                _duplicates(total, rows, keys) if isinstance(total, Duplicates) else _deviation(total, rows, keys)
+            )
+            with suppress(sa.exc.SQLAlchemyError):
+                found = {tuple(row[:-1]): row[-1] for row in snapshot.rows(statement)}
+                for key, known in totals.items():
+                    known[slot] = int(found.get(key) or 0) if isinstance(total, Duplicates) else found.get(key)
+    return totals
+
+
+def _labelled(expressions: Sequence[Any]) -> list[Any]:
+    return [expression.label(f"dq_{number}") for number, expression in enumerate(expressions)]
+
+
+def _duplicates(duplicates: Duplicates, rows: Any, keys: list[Any]) -> Any:
+    groups = rows.add_columns(*_labelled([*keys, sa.func.count()])).where(duplicates.counted)
+    *partition, size = groups.group_by(*keys, *duplicates.values).having(sa.func.count() > 1).subquery().c
+    return sa.select(*partition, sa.func.sum(size)).group_by(*partition)
+
+
+def _deviation(deviation: Deviation, rows: Any, keys: list[Any]) -> Any:
+    value = 1.0 * deviation.value
+    mean = sa.func.avg(value)
+    mean = mean.over(partition_by=keys) if keys else rows.add_columns(mean).correlate(None).scalar_subquery()
+    *partition, distance = rows.add_columns(*_labelled([*keys, value - mean])).subquery().c
+    variance = sa.func.sum(distance * distance) / sa.func.nullif(sa.func.count(distance) - 1.0, 0)
+    return sa.select(*partition, sa.func.sqrt(variance)).group_by(*partition)

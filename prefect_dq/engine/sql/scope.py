@@ -1,0 +1,117 @@
+"""GX's own SQL for the rows of one partition: samples, and the metrics that cannot share a scan."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import date
+from decimal import Decimal
+from functools import cached_property
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+
+from prefect_dq.engine import gx
+from prefect_dq.engine.condition_form import Condition
+from prefect_dq.engine.problems import NeedsGx
+from prefect_dq.engine.pushdown.dataset import Key, Scope, Slot, as_gx_reads
+from prefect_dq.engine.pushdown.gx_metrics import Metric, SqlEngine
+from prefect_dq.engine.sql.corrections import corrected, printable
+from prefect_dq.engine.sql.queries import query_metric
+
+if TYPE_CHECKING:
+    from prefect_dq.engine.sql.dataset import SqlDataset
+
+
+class SqlScope(Scope):
+    def __init__(self, dataset: SqlDataset, key: Key | None, condition: Condition | None, known: dict[Slot, Any]):
+        super().__init__(key, condition, known)
+        self._dataset = dataset
+
+    @cached_property
+    def engine(self) -> SqlEngine:
+        return self._engine(self._rows)
+
+    @cached_property
+    def _rows(self) -> Any:
+        return self._select(*self._dataset.columns.all_exact)
+
+    def aggregate(self, metric: Metric, expression: Any, domain: Mapping[str, Any]) -> Any:
+        rows: Any = self.engine.get_domain_records(dict(domain))
+        statement = sa.select(expression).select_from(rows.subquery() if isinstance(rows, sa.Select) else rows)
+        return as_gx_reads(metric.name, self.engine.execute_query(statement).scalar())
+
+    def compute(self, metric: Metric) -> Any:
+        if metric.name == "table.column_types":
+            return self._column_types()
+        if metric.name.startswith("table.column") and self.key is not None:
+            return self._dataset.planner.value(metric)
+        if metric.is_query:
+            return query_metric(metric, self, self._select(sa.text("*")), self._dataset)
+        is_sample = metric.name.endswith((".unexpected_values", ".unexpected_rows"))
+        if is_sample and metric.arguments["result_format"]["result_format"] == "COMPLETE":
+            # GX would have the driver fetch every failing row, and then keep the first few.
+            return metric.compute(self._engine(self._rows, gx.MAX_RESULT_RECORDS), self.inputs(metric))
+        if metric.name.endswith(".unexpected_index_query"):
+            inputs = self.inputs(metric)
+            unexpected, *domains = inputs["unexpected_condition"]
+            inputs["unexpected_condition"] = (printable(unexpected), *domains)
+            return metric.compute(self._engine(printable(self._rows)), inputs)
+        value = super().compute(metric)
+        if metric.name == "column.median":
+            return _as_float(value)
+        if metric.name == "column.quantile_values":
+            return list(map(_as_float, value))
+        if metric.name == "column_values.between.condition" and self._dataset.dialect == "sqlite":
+            return _with_misfits(metric, *value)
+        return value
+
+    def _column_types(self) -> Any:
+        columns = self._dataset.columns
+        return self.engine.column_types(
+            {"name": name, "type": columns.types[name]}
+            if name in columns.types and columns.type_name(name)
+            else {"name": name}
+            for name in self._dataset.names.all
+        )
+
+    def _select(self, *columns: Any) -> Any:
+        rows = sa.select(*columns).select_from(self._dataset.rows)
+        if self.key:
+            rows = rows.where(self._dataset.within(self.key))
+        return rows.where(self._dataset.matches(self.condition)) if self.condition else rows
+
+    def _engine(self, rows: Any, limit: int | None = None) -> SqlEngine:
+        dataset, snapshot = self._dataset, self._dataset.snapshot
+
+        def execute(statement: Any) -> Any:
+            if self.key is None:
+                raise NeedsGx
+            statement = corrected(statement, dataset.dialect, dataset.columns.kinds, leave=[engine.rows])
+            return snapshot.rows(statement.limit(limit) if limit else statement)
+
+        # A custom metric that reaches for the database while it is planned finds none, and so is not fused.
+        dialect_only = SimpleNamespace(engine=SimpleNamespace(dialect=snapshot.connection.dialect))
+        engine = SqlEngine(dialect_only if self.key is None else snapshot.connection, execute, self.value)
+        is_whole_table = isinstance(dataset.rows, sa.TableClause) and not (self.key or self.condition)
+        return engine.on(
+            selectable=rows,
+            source_table_name=dataset.rows.name if is_whole_table else None,
+            source_schema_name=dataset.rows.schema,
+        )
+
+
+def _as_float(value: Any) -> Any:
+    """The bounds are floats, and the decimal 0.3 is above the float 0.3."""
+    return float(value) if isinstance(value, Decimal) else value
+
+
+def _with_misfits(between: Metric, unexpected: Any, *domains: Any) -> tuple[Any, ...]:
+    """SQLite lets a word into any column, and ranks it above every number and date."""
+    column: Any = sa.column(between.domain["column"])
+    low, high = between.arguments.get("min_value"), between.arguments.get("max_value")
+    if high is None and isinstance(low, int | float):
+        unexpected |= sa.func.typeof(column).in_(["text", "blob"])
+    elif high is None and isinstance(low, date):
+        unexpected |= column.is_not(None) & sa.func.date(column).is_(None)
+    return (unexpected, *domains)

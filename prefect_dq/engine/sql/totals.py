@@ -1,0 +1,116 @@
+"""GX's metrics as aggregates that can share one scan, whatever their row conditions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import sqlalchemy as sa
+from attrs import frozen
+from sqlalchemy.sql import visitors
+
+from prefect_dq.engine.problems import NeedsGx
+from prefect_dq.engine.pushdown.dataset import Scope
+from prefect_dq.engine.pushdown.gx_metrics import Metric
+from prefect_dq.engine.sql.columns import Columns, is_bare_column
+
+_UNIQUE = ("column_values.unique.unexpected_count", "compound_columns.unique.unexpected_count")
+_PLAIN_DOMAIN = {"column", "column_A", "column_B", "column_list", "ignore_row_if"}
+_ONE: Any = sa.literal_column("1")
+
+
+@frozen
+class Total:
+    metric: str
+    expression: Any
+
+
+@frozen
+class Duplicates:
+    """The rows, among those that count, whose values another such row has too."""
+
+    values: list[Any]
+    counted: Any
+
+
+@frozen
+class Deviation:
+    """The standard deviation on SQLite, which has no function for it."""
+
+    value: Any
+
+
+def total_of(metric: Metric, matching: Any, planner: Scope, columns: Columns) -> Total | Duplicates | Deviation:
+    """`matching` is the row condition. Raises `NeedsGx` for a metric that needs statements of its own."""
+    _require_plain(metric.domain)
+    name = metric.name
+    if name == "table.row_count":
+        return Total(name, _count(matching))
+    if name.endswith(".filtered_row_count"):
+        return Total(name, _count(sa.and_(matching, _not_ignored(metric, planner, columns))))
+    if name.endswith(".unexpected_count"):
+        rule = violation_of(metric, matching, planner, columns)
+        return rule if isinstance(rule, Duplicates) else Total(name, _count(rule))
+
+    def only_matching(value: Any) -> Any:
+        return value if matching is sa.true() else sa.case((matching, value))
+
+    column = metric.domain.get("column", "")
+    if name.startswith("column.distinct_values.") and "value_set" in metric.arguments and name.endswith(".count"):
+        listed = list(dict.fromkeys(metric.arguments["value_set"] or ()))
+        among = sa.column(column).in_([value for value in listed if value is not None])
+        counted = sa.and_(matching, columns.on_relation(~among if "not_in_set" in name else among))
+        found = sa.func.count(sa.distinct(sa.case((counted, columns.exact(column)))))
+        return Total(name, found if "not_in_set" in name else len(listed) - found)
+    if name == "column.standard_deviation" and columns.family == "sqlite":
+        return Deviation(only_matching(columns.exact(column)))
+    # A custom aggregate may count rows, which a null in place of the value would not leave out.
+    if not metric.is_aggregate or not (metric.is_core or matching is sa.true()):
+        raise NeedsGx
+    aggregate, domain, _ = planner.inputs(metric)["metric_partial_fn"]
+    _require_plain(domain)
+    value = only_matching(columns.exact(column)) if column else None
+
+    def replace(element: Any, **_: Any) -> Any:
+        return value if is_bare_column(element) else None
+
+    aggregate = _self_contained(aggregate)
+    return Total(
+        name,
+        visitors.replacement_traverse(aggregate, {}, replace) if metric.is_core else columns.on_relation(aggregate),
+    )
+
+
+def violation_of(count: Metric, matching: Any, scope: Scope, columns: Columns) -> Any:
+    """What an `unexpected_count` counts: a condition on a row, or `Duplicates`."""
+    counted = sa.and_(matching, _not_ignored(count, scope, columns))
+    if count.name in _UNIQUE:
+        values = [columns.exact(name) for name in count.domain.get("column_list") or [count.domain["column"]]]
+        return Duplicates(values, sa.and_(counted, values[0].is_not(None)) if "column" in count.domain else counted)
+    inputs = count.dependencies(scope.engine)
+    if "metric_partial_fn" in inputs:
+        inputs = inputs["metric_partial_fn"].dependencies(scope.engine)
+    unexpected, domain, _ = scope.value(inputs["unexpected_condition"])
+    _require_plain(domain)
+    return sa.and_(counted, columns.on_relation(_self_contained(unexpected)))
+
+
+def _count(condition: Any) -> Any:
+    return sa.func.count() if condition is sa.true() else sa.func.count(sa.case((condition, _ONE)))
+
+
+def _not_ignored(metric: Metric, scope: Scope, columns: Columns) -> Any:
+    """GX's own filter for `ignore_row_if`."""
+    kept = scope.engine.get_domain_records(dict(metric.domain))
+    return sa.true() if kept is scope.engine.rows else columns.on_relation(kept.element.whereclause)
+
+
+def _require_plain(domain: Mapping[str, Any]) -> None:
+    if any(value is not None and name not in _PLAIN_DOMAIN for name, value in domain.items()):
+        raise NeedsGx
+
+
+def _self_contained(expression: Any) -> Any:
+    """An expression that reads other rows would read those of other partitions too."""
+    for element in visitors.iterate(expression):
+        if isinstance(element, sa.SelectBase | sa.Over) or getattr(element, "table", None) is not None:
+            raise NeedsGx
+    return expression
