@@ -41,6 +41,12 @@ class SqlQuery:
         return str(self.query.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
 
     def __reduce__(self) -> tuple[Any, ...]:
+        from sqlalchemy import ClauseElement
+        from sqlalchemy.sql.visitors import iterate
+
+        # A cached comparator points back at its expression, and SQLAlchemy cannot always unpickle that loop.
+        for part in iterate(self.query) if isinstance(self.query, ClauseElement) else ():
+            vars(part).pop("comparator", None)
         url, options = _portable(self)
         return partial(SqlQuery, engine_options=options), (url, self.query)
 

@@ -152,6 +152,9 @@ def test_results_equal_those_of_gx(table, specs, result_format):
         expected, found = plain(gxs.result), dict(mine.result)
         if names_other_rows(spec, table):
             assert bool(expected.pop("unexpected_index_query", "")) == bool(found.pop("unexpected_index_query", ""))
+        if "unique" in spec["type"]:  # MariaDB gives equal values in no fixed order
+            for result in expected, found:
+                result.update({key: sorted(value, key=str) for key, value in result.items() if isinstance(value, list)})
         if (mine.status, found) != ("passed" if gxs.success else "failed", comparable(expected)):
             keys = [key for key in {*found, *expected} if found.get(key) != comparable(expected.get(key))]
             differences.append((spec, mine.error_detail, [(key, found.get(key), expected.get(key)) for key in keys]))

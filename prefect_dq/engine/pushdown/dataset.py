@@ -1,7 +1,7 @@
 """What a backend provides so that checks can run inside it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, TypeVar
@@ -100,14 +100,30 @@ class Scope(ABC):
             self._known[self.condition, metric.key] = self.compute(metric)
         return self._known[self.condition, metric.key]
 
-    def inputs(self, metric: Metric) -> dict[str, Any]:
-        return {name: self.value(other) for name, other in metric.dependencies(self.engine).items()}
+    def inputs(self, metric: Metric) -> Mapping[str, Any]:
+        return _Inputs(self, metric.dependencies(self.engine))
 
     def compute(self, metric: Metric) -> Any:
         if metric.is_aggregate:
             expression, domain, _ = self.inputs(metric)["metric_partial_fn"]
             return self.aggregate(metric, expression, domain)
         return metric.compute(self.engine, self.inputs(metric))
+
+
+class _Inputs(Mapping[str, Any]):
+    """Computed when they are read: GX declares the row count as an input of every condition, and few read it."""
+
+    def __init__(self, scope: Scope, metrics: Mapping[str, Metric]) -> None:
+        self._scope, self._metrics = scope, metrics
+
+    def __getitem__(self, name: str) -> Any:
+        return self._scope.value(self._metrics[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._metrics)
+
+    def __len__(self) -> int:
+        return len(self._metrics)
 
 
 def as_gx_reads(metric: str, value: Any) -> Any:

@@ -13,6 +13,7 @@ from great_expectations.execution_engine import ExecutionEngine, SparkDFExecutio
 from great_expectations.execution_engine.sqlalchemy_batch_data import SqlAlchemyBatchData
 from great_expectations.expectations.metrics.query_metric_provider import QueryMetricProvider
 from great_expectations.expectations.metrics.util import _build_column_metadata_result
+from great_expectations.expectations.row_conditions import Column
 from great_expectations.validator.validation_graph import ValidationGraph
 
 from prefect_dq.data.sql_address import family_of
@@ -48,7 +49,7 @@ class Metric:
             self._dependencies = {name: Metric(other, engine) for name, other in others.items()}
         return self._dependencies
 
-    def compute(self, engine: Any, dependencies: dict[str, Any], **arguments: Any) -> Any:
+    def compute(self, engine: Any, dependencies: Mapping[str, Any], **arguments: Any) -> Any:
         assert self._function is not None
         return self._function(
             cls=self._provider,
@@ -84,6 +85,10 @@ class SqlEngine(SqlAlchemyExecutionEngine):
     @property
     def dialect_name(self) -> str:
         return family_of(self.engine.dialect.name.lower())
+
+    def add_column_row_condition(self, domain_kwargs: Any, column_name: Any = None, *_: Any, **__: Any) -> Any:
+        """GX writes "is not null" as text for a parser that cannot read every column's name."""
+        return {**domain_kwargs, "row_condition": Column(column_name or domain_kwargs["column"]).is_not_null()}
 
     def execute_query(self, query: Any) -> Any:
         return self._execute(query)

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 import sqlalchemy as sa
 from sqlalchemy.sql import visitors
+from sqlalchemy.sql.operators import is_comparison
 
 from prefect_dq.engine.literals import NUMBERS, Kind
 from prefect_dq.engine.problems import CannotEvaluate
@@ -26,12 +27,15 @@ def corrected(statement: Any, family: str, kinds: Mapping[str, Kind], leave: Seq
         if not isinstance(bound := test.right, sa.BindParameter) or bound.value is None:
             return
         values = list(bound.value) if bound.expanding else [bound.value]
+        kind = kinds.get(getattr(test.left, "name", ""))
+        if kind == "integer" and is_comparison(test.operator):  # as a float, a large integer loses its last digits
+            values = [int(value) if _is_whole(value) else value for value in values]
         if family == "sqlite" and values and all(isinstance(value, date) for value in values):
             # SQLite keeps times as text in several spellings, and compares them as text.
             test.left = sa.func.coalesce(sa.func.strftime("%Y-%m-%d %H:%M:%f", test.left), test.left)
             values = [_sqlite_time(value) for value in values]
         elif family == "mysql":
-            values = [_for_mysql(value, kinds.get(getattr(test.left, "name", ""))) for value in values]
+            values = [_for_mysql(value, kind) for value in values]
         values = [_plain(value) for value in values]
         if (common := _common_type(values)) is not None:
             test.right = sa.bindparam(None, values if bound.expanding else values[0], common, expanding=bound.expanding)
@@ -52,6 +56,10 @@ def printable(expression: Any) -> Any:
             bound.type = sa.types.NullType()
 
     return visitors.cloned_traverse(expression, {}, {"bindparam": bindparam})
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, float) and value.is_integer() and abs(value) < 2**63
 
 
 def _plain(value: Any) -> Any:

@@ -53,7 +53,7 @@ class SqlScope(Scope):
             # GX would have the driver fetch every failing row, and then keep the first few.
             return metric.compute(self._engine(self._rows, gx.MAX_RESULT_RECORDS), self.inputs(metric))
         if metric.name.endswith(".unexpected_index_query"):
-            inputs = self.inputs(metric)
+            inputs = dict(self.inputs(metric))
             unexpected, *domains = inputs["unexpected_condition"]
             inputs["unexpected_condition"] = (printable(unexpected), *domains)
             return metric.compute(self._engine(printable(self._rows)), inputs)

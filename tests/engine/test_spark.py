@@ -1,0 +1,124 @@
+"""Spark frames, on a real local session."""
+
+from datetime import datetime
+from decimal import Decimal
+
+import great_expectations as gx
+import great_expectations.expectations as gxe
+import pytest
+
+from prefect_dq import SourceError, validate
+from prefect_dq.engine.plain import plain
+from tests.servers.process import program
+from tests.sql.tables import brief, check, expect, rows_query, values, verdicts
+
+SETTINGS = {
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",  # starts sooner
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.sql.shuffle.partitions": "1",
+    "spark.sql.adaptive.enabled": "false",
+}
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    from pyspark.sql import SparkSession
+
+    program("java")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        warehouse = {"spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("spark"))}
+        session = SparkSession.builder.master("local[1]").config(map=SETTINGS | warehouse).getOrCreate()
+    yield session
+    session.stop()
+
+
+@pytest.fixture
+def shops(spark):
+    return spark.sql(
+        """SELECT *, named_struct('x', x) AS nested, x AS `a.b` FROM VALUES
+        ('a', 1, 99D, 0.1BD, 0.1F, TIMESTAMP '2026-03-01 00:00:00', NULL::INT),
+        ('a', 2, 1D, 0.3BD, 0.1F, TIMESTAMP '2026-03-02 08:00:00', NULL),
+        ('b', 2, 'NaN'::DOUBLE, 0.3BD, 0.1F, TIMESTAMP '2026-05-09 17:30:00', NULL),
+        (NULL, 4, 5D, NULL, NULL, NULL, NULL) AS t(k, n, x, price, single, at, nothing)"""
+    )
+
+
+def test_results_equal_those_of_gx(shops):
+    def suite():
+        listed = [
+            gxe.ExpectColumnValuesToBeBetween(column="n", max_value=3),
+            gxe.ExpectColumnValuesToNotBeNull(column="n"),
+            gxe.ExpectColumnValuesToMatchRegex(column="k", regex="^a"),
+            gxe.ExpectColumnValuesToBeUnique(column="n"),
+            gxe.ExpectColumnPairValuesAToBeGreaterThanB(column_A="n", column_B="price"),
+            gxe.ExpectColumnMeanToBeBetween(column="n", min_value=3),
+            gxe.ExpectColumnMedianToBeBetween(column="n", min_value=1),
+            gxe.ExpectColumnDistinctValuesToBeInSet(column="k", value_set=["a"]),
+            gxe.ExpectColumnValuesToBeOfType(column="n", type_="IntegerType"),
+            gxe.ExpectTableRowCountToEqual(value=4),
+        ]
+        return [expectation.copy(update={"meta": {"position": n}}) for n, expectation in enumerate(listed)]
+
+    source = gx.get_context(mode="ephemeral").data_sources.add_spark("spark", persist=False)
+    definition = source.add_dataframe_asset("shops").add_batch_definition_whole_dataframe("all")
+    theirs = definition.get_batch({"dataframe": shops}).validate(gx.ExpectationSuite("s", expectations=suite())).results
+    theirs.sort(key=lambda result: result.expectation_config.meta["position"])
+    (ours,) = validate.fn(shops, suite(), on_failure="continue").validations
+    assert [(r.status == "passed", r.result) for r in ours.results] == [(r.success, plain(r.result)) for r in theirs]
+
+
+def test_the_verdict_rules_hold(shops):
+    cases = [
+        (values("not_be_null"), "failed:1"),
+        (values("not_be_null", "nested.x"), "failed:1"),
+        (values("be_between", "a.b", max_value=10), "failed:1"),
+        (values("be_between", "nothing", max_value=10), "skipped"),
+        (values("be_between", "price", min_value=0.1, max_value=0.3), "passed"),
+        (expect("column_min_to_be_between", "price", min_value=Decimal("0.1"), max_value=0.1), "passed"),
+        (values("be_in_set", "single", value_set=[0.1]), "passed"),
+        (values("not_be_in_set", "N", value_set=[2, None]), "failed:2"),
+        (values("be_between", "at", min_value="2026-03-01", max_value=datetime(2026, 4, 1)), "failed:1"),
+        (values("be_between", "at", min_value="2026-02-01T00:00:00+00:00"), "passed"),
+        (values("be_null", "n", row_condition='k != "a" and n % 2 == 0', condition_parser="pandas"), "failed:2"),
+        (values("be_null", "n", row_condition='k.str.endswith("z")', condition_parser="pandas"), "skipped"),
+        (values("match_regex", "k", regex="("), "errored"),
+        (values("be_null", "misspelt"), "errored"),
+    ]
+    assert verdicts(shops, *(spec for spec, _ in cases)) == [expected for _, expected in cases]
+
+
+def test_each_partition_has_its_result_and_the_session_is_left_alone(shops, spark):
+    settings = spark.conf.getAll
+    own = rows_query("SELECT * FROM {batch} WHERE n = 2")
+    report = check(shops, values("be_between", max_value=10), own, partition_by="k")
+    assert [
+        (validation.identifiers["k"], validation.rows, *brief(validation)) for validation in report.validations
+    ] == [
+        ("a", 2, "failed:1", "failed"),
+        ("b", 1, "skipped", "failed"),
+        (None, 1, "passed", "passed"),
+    ]
+    assert (spark.conf.getAll, spark.catalog.listTables(), shops.is_cached) == (settings, [], False)
+
+
+def test_a_passing_suite_is_one_job_for_all_partitions(spark):
+    frame = spark.range(20_000).selectExpr("id AS x", "id % 40 AS k")
+    suite = (
+        values("not_be_null"),
+        values("be_between", min_value=0),
+        expect("column_max_to_be_between", "x", min_value=1),
+    )
+    spark.sparkContext.setJobGroup("counted", "counted")
+    report = check(frame, *suite, partition_by="k")
+    assert (report.status, len(report.validations)) == ("passed", 40)
+    assert len(spark.sparkContext.statusTracker().getJobIdsForGroup("counted")) == 1
+
+
+def test_an_empty_frame_fails_and_a_broken_one_is_an_error(spark):
+    assert check(spark.range(0), values("not_be_null", "id")).status == "failed"
+    with pytest.raises(SourceError, match="cannot compute"):
+        check(spark.range(2).where("raise_error('broken') IS NULL"), values("not_be_null", "id"))

@@ -1,0 +1,89 @@
+from datetime import datetime
+
+import pytest
+import sqlalchemy as sa
+
+from prefect_dq import DataQualityError, SqlTable, limits
+from prefect_dq.data.batch import Batch, Partitioning, PartitionKey
+from tests.servers.databases import run_sql
+from tests.sql.tables import brief, check, expect, make_table, values
+
+FUSABLE = [
+    values("not_be_null"),
+    values("be_unique"),
+    values("be_between", min_value=0, row_condition="few >= 0", condition_parser="pandas"),
+    expect("column_pair_values_a_to_be_greater_than_b", column_A="x", column_B="few", or_equal=True),
+    expect("column_mean_to_be_between", "x", min_value=0),
+    expect("column_stdev_to_be_between", "x", min_value=0),
+    expect("column_proportion_of_unique_values_to_be_between", "x", min_value=0),
+    expect("column_distinct_values_to_be_in_set", "few", value_set=[0, 1]),
+    expect("column_to_exist", "x"),
+    expect("table_row_count_to_be_between", min_value=1),
+]
+
+
+@pytest.fixture
+def sales(database_url):
+    times = [datetime(2025, 12, 31), datetime(2026, 1, 5), datetime(2026, 1, 6), None]
+    return make_table(
+        database_url, shop=(sa.String(5), "a", "a", None, "b"), at=(sa.DateTime, *times), x=(sa.Integer, 1, 2, 99, 3)
+    )
+
+
+def found(data, **options):
+    report = check(data, values("be_between", max_value=10), **options)
+    return [
+        (*validation.identifiers.values(), validation.rows, *brief(validation)) for validation in report.validations
+    ]
+
+
+def test_each_value_has_its_result_and_null_too(sales):
+    assert found(sales, partition_by="shop") == [("a", 2, "passed"), ("b", 1, "passed"), (None, 1, "failed:1")]
+    assert len(found(sales, partition_by=["shop", "at"])) == 4
+
+
+def test_months_and_a_choice_among_them(sales):
+    months = PartitionKey("at", "year"), PartitionKey("at", "month")
+
+    def among(**choice):
+        return found(Batch(sales, "sales", partitioning=Partitioning(months, **choice)))
+
+    assert among() == [(2025, 12, 1, "passed"), (2026, 1, 2, "failed:1"), (None, None, 1, "passed")]
+    assert among(window=slice(-1, None)) == [(2026, 1, 2, "failed:1")]
+    assert among(chosen={"month": "12"}) == [(2025, 12, 1, "passed")]
+
+
+def test_a_passing_suite_takes_the_same_statements_for_any_number_of_partitions(database_url, statements):
+    numbers = range(100)
+    columns = {
+        name: (sa.Integer, *(n % size for n in numbers)) for name, size in (("x", 100), ("few", 2), ("many", 25))
+    }
+    table = make_table(database_url, **columns)
+    counts = []
+    for key in ("few", "few", "many"):
+        statements.clear()
+        report = check(table, *FUSABLE, partition_by=key)
+        assert {(result.status, result.engine) for v in report.validations for result in v.results} == {
+            ("passed", "sql")
+        }
+        counts.append(len(statements))
+    assert counts[1] == counts[2]
+    scans = [statement for statement in statements if "GROUP BY" in statement and "dq_0" in statement]
+    assert len(scans) == (3 if database_url.startswith("sqlite") else 2)  # totals, duplicates, and SQLite's deviation
+
+
+def test_totals_past_the_column_limit_take_a_second_statement(postgresql_url, statements):
+    run_sql(postgresql_url, "CREATE TABLE t AS SELECT 0 AS x")
+    specs = [values("not_be_in_set", value_set=[n]) for n in range(1700)]
+    (validation,) = check(SqlTable(postgresql_url, "t"), *specs, result_format="BOOLEAN_ONLY").validations
+    assert brief(validation) == ["failed"] + ["passed"] * 1699
+    assert sum("dq_0" in statement for statement in statements) == 2
+
+
+def test_what_cannot_partition_is_refused(sqlite_url, monkeypatch):
+    table = make_table(sqlite_url, x=(sa.Integer, 1, 2, 3, 4))
+    with pytest.raises(DataQualityError, match="no column 'y'"):
+        found(table, partition_by="y")
+    monkeypatch.setattr(limits, "PARTITIONS", 2)
+    with pytest.raises(DataQualityError, match="more than 2 partitions"):
+        found(table, partition_by="x")
