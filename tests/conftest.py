@@ -25,7 +25,15 @@ os.environ.update(
     XDG_CACHE_HOME=f"{_HOME.name}/cache",
 )
 
-pytest_plugins = ["tests.servers.databases", "tests.servers.prefect", "tests.servers.browser", "tests.servers.s3", "tests.servers.git"]
+pytest_plugins = [
+    "tests.servers.databases",
+    "tests.servers.prefect",
+    "tests.servers.mail",
+    "tests.servers.webhook",
+    "tests.servers.browser",
+    "tests.servers.s3",
+    "tests.servers.git",
+]
 
 
 @pytest.fixture(autouse=True)

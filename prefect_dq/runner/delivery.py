@@ -8,6 +8,7 @@ from attrs import evolve, field, frozen
 from prefect_dq.errors import DataQualityError, DeliveryFailed, ProjectError, ValidationFailed, did_you_mean
 from prefect_dq.outputs.destinations import open_store
 from prefect_dq.outputs.docs import DataDocs
+from prefect_dq.outputs.notify import LastState, notify, run_actions, targets_of
 from prefect_dq.outputs.store import ResultStore
 from prefect_dq.report import Report
 from prefect_dq.report.sentences import failure_message, headline
@@ -31,8 +32,14 @@ def result_store(run: Run) -> ResultStore | None:
     return ResultStore(location) if location else None
 
 
+def require_deliverable(run: Run) -> None:
+    """Refuses a `notify` that cannot work, before any data is read."""
+    if targets_of(run.options.notify) and run.options.notify_on == "change" and result_store(run) is None:
+        raise ProjectError('notify_on="change" compares with stored results, and there is no store. Pass `store=`.')
+
+
 def deliver(run: Run, report: Report, outputs: Mapping[str, Output] | None = None, keep: bool = True) -> Delivered:
-    """`outputs` come after the store and the docs, which are left out without `keep`."""
+    """`outputs` come after the store and the docs, which are left out without `keep`. Messages go last."""
     failures = []
 
     def attempt(what: str, output: Output) -> Any:
@@ -52,6 +59,10 @@ def deliver(run: Run, report: Report, outputs: Mapping[str, Output] | None = Non
             attempt("The Data Docs", site.add)
     for what, output in (outputs or {}).items():
         attempt(what, output)
+    if targets := attempt("The message", lambda _: targets_of(run.options.notify)):
+        store = result_store(run) if run.options.notify_on == "change" else None
+        notify(report, targets, run.options.notify_on, store and LastState(store, of_gate=not keep), attempt)
+    run_actions(run.checkpoint.actions if run.checkpoint else (), attempt)
     return Delivered(report, failures)
 
 

@@ -17,20 +17,25 @@ from prefect_dq.engine.plan import plan
 from prefect_dq.errors import ProjectError, SourceError
 from prefect_dq.project import Project
 from prefect_dq.report import Report, Validation
+from prefect_dq.runner.delivery import require_deliverable
+from prefect_dq.runner.history import History
 from prefect_dq.runner.run import Job, Run
 from prefect_dq.runner.verdicts import masked, unchecked, validation_of
 
 
 def execute(run: Run) -> Report:
     """A batch that cannot be read is errored and spoils no other. If none can be read, that is a `SourceError`."""
+    require_deliverable(run)
     validations: list[Validation] = []
     unread: list[SourceError] = []
+    history = History(run)
     for _, same_suite in groupby(run.jobs, lambda job: (id(job.suite), id(job.parameters), id(job.result_format))):
         jobs = list(same_suite)
         checks = checks_of(jobs[0], run)
         for job in jobs:
             try:
-                validations += [validation_of(job, outcome, run.options) for outcome in _outcomes(checks, job, run)]
+                outcomes = (history.judged(job, checks, outcome) for outcome in _outcomes(checks, job, run))
+                validations += [validation_of(job, outcome, run.options) for outcome in outcomes]
             except SourceError as error:
                 unread.append(error)
                 validations.append(unchecked(job, str(error)))

@@ -19,7 +19,9 @@ from prefect_dq.errors import DataQualityError, ProjectError
 from prefect_dq.outputs.keys import segment
 from prefect_dq.report import Quarantine, Report, Result, Validation, worst
 from prefect_dq.report.sentences import subject
+from prefect_dq.runner.delivery import require_deliverable
 from prefect_dq.runner.execution import checks_of, report_of
+from prefect_dq.runner.history import History
 from prefect_dq.runner.run import Run
 from prefect_dq.runner.verdicts import counts_as_failure, judge, validation_of
 
@@ -50,6 +52,7 @@ def split(run: Run, max_bad_fraction: float, quarantine: Any) -> tuple[Split, li
         raise ProjectError(f"max_bad_fraction is {max_bad_fraction!r}. Give a share from 0 to 1, such as 0.05.")
     if len(run.jobs) > 1 or run.jobs[0].batch.partitioning:
         raise ProjectError("split_rows takes one table, not a partitioned one. Map it over the partitions.")
+    require_deliverable(run)
     job = run.jobs[0]
     checks = checks_of(job, run)
     row_checks = [check for check in checks if check.is_row_level]
@@ -60,6 +63,8 @@ def split(run: Run, max_bad_fraction: float, quarantine: Any) -> tuple[Split, li
     on_good = _evaluate(others, parted.good, run).results if others else ()
     results = dict(zip((*row_checks, *others), (*parted.outcome.results, *on_good), strict=True))
     outcome = evolve(parted.outcome, results=tuple(results[check] for check in checks))
+    outcome = History(run).judged(job, checks, outcome)
+    results = dict(zip(checks, outcome.results, strict=True))
     validation = _judged(validation_of(job, outcome, run.options), results, parted, max_bad_fraction, run)
 
     url, failures = None, []

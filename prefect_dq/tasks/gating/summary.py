@@ -9,7 +9,7 @@ from prefect.runtime import flow_run
 from prefect_dq.errors import DataQualityError, ProjectError
 from prefect_dq.project import Project, find_project_root
 from prefect_dq.report import Report
-from prefect_dq.runner.delivery import Delivered, raise_for
+from prefect_dq.runner.delivery import Delivered, raise_for, require_deliverable
 from prefect_dq.runner.options import Options
 from prefect_dq.runner.run import Run, project_at
 from prefect_dq.tasks.finish import send
@@ -27,9 +27,11 @@ _ORPHAN = (
 def expected_suites(policy: Policy) -> tuple[Project | None, Mapping[str, str]]:
     """The gate's project, and the dataset of each suite that the pipeline should run."""
     folder = policy.folder or find_project_root()
-    if folder is None:
+    options = Options.of(policy.options)
+    project = None if folder is None else project_at(folder, options)
+    require_deliverable(Run("gate", (), options, project))
+    if project is None:
         return None, {}
-    project = project_at(folder, Options.of(policy.options))
     paths = dataset_suites(project)
     if policy.tags is not None:
         selected = {name for name in project.suite_names() if is_selected(project.suite(name), policy.tags)}

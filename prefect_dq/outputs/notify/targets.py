@@ -1,0 +1,118 @@
+"""What `notify=` names, and when it is told."""
+
+import asyncio
+import inspect
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from threading import Lock
+from typing import Any
+
+from attrs import field, frozen
+
+from prefect_dq.errors import ProjectError
+from prefect_dq.outputs.notify import sending
+from prefect_dq.outputs.notify.changes import LastState
+from prefect_dq.outputs.notify.message import Message, message_of
+from prefect_dq.report import Report
+
+# Calls an output by a name. If that fails, it notes why and returns None.
+Attempt = Callable[[str, Callable[[Report], Any]], Any]
+
+_APPRISE_TYPES = {"passed": "success", "warned": "warning", "failed": "failure", "errored": "failure"}
+
+_raising_lock = Lock()
+_raising_users: Counter[int] = Counter()
+_raising_modes: dict[int, ExitStack] = {}
+
+
+@frozen
+class Target:
+    name: str  # safe to show
+    post: Callable[[Message], None] = field(repr=False)
+
+
+def targets_of(given: Any) -> list[Target]:
+    """Refuses what could never be delivered, so that a typo does not wait for the first failure to show."""
+    several = given if isinstance(given, list | tuple | set | frozenset) else [] if given is None else [given]
+    return [target for place, one in enumerate(several, 1) for target in _targets(one, f"notify entry {place}")]
+
+
+def notify(report: Report, targets: Sequence[Target], when: str, last: LastState | None, attempt: Attempt) -> None:
+    """`last` is given for "change"."""
+    recovered = False
+    if last is None:
+        due = when == "always" or (when == "success") == report.success
+    else:
+        # If the history cannot be read, a message too many is better than one too few.
+        status, told = attempt("The last state", last.read) or (None, False)
+        due = status != report.status or not told
+        recovered = report.success and status in ("failed", "errored")
+    outputs = [(target.name, partial(_deliver, target, recovered)) for target in targets if due]
+    delivered = [attempt(f"The message to {name}", output) for name, output in outputs]
+    if last is not None:
+        attempt("The last state", partial(last.write, told=all(delivered)))
+
+
+def _deliver(target: Target, recovered: bool, report: Report) -> bool:
+    sending.send(partial(target.post, message_of(report, recovered)))
+    return True
+
+
+def _targets(one: Any, place: str) -> list[Target]:
+    if callable(getattr(one, "notify", None)):
+        return [Target(f"{type(one).__name__} ({place})", partial(_through_block, one))]
+    secret = one.value if hasattr(getattr(one, "value", None), "get_secret_value") else one  # a Secret block's
+    url = secret.get_secret_value() if hasattr(secret, "get_secret_value") else secret
+    if not isinstance(url, str):
+        raise ProjectError(f"The {place} is a {type(one).__name__}. Give a notification block or an Apprise URL.")
+
+    from apprise import Apprise
+
+    services = Apprise()
+    with sending.logs_withheld():
+        understood = services.add(url)
+    if not understood or not len(services):
+        raise ProjectError(
+            f"The {place} is not a URL that Apprise can send to. Write it as in mailtos://user:password@host, "
+            "slack://A/B/C or, for any webhook, jsons://host/path. A saved block must be loaded first."
+        )
+    return [Target(f"{service.service_name} ({place})", partial(_through_apprise, service)) for service in services]
+
+
+def _through_apprise(service: Any, message: Message) -> None:
+    from apprise import Apprise
+
+    kind = _APPRISE_TYPES[message.report.status]
+    if not Apprise(service).notify(message.body, message.subject, notify_type=kind, body_format="text"):
+        raise sending.NotAccepted
+
+
+def _through_block(block: Any, message: Message) -> None:
+    with _raising(block):
+        answer = block.notify(body=message.body, subject=message.subject)
+        if inspect.isawaitable(answer):  # as Prefect's own blocks answer in an async flow
+            answer = asyncio.run(asyncio.wait_for(answer, sending.DELIVERY_SECONDS))
+    if answer is False:
+        raise sending.NotAccepted
+
+
+@contextmanager
+def _raising(block: Any) -> Iterator[None]:
+    """Prefect's blocks fail silently unless asked. The switch is on the block, so the last thread turns it off."""
+    key = id(block)
+    with _raising_lock:
+        if key not in _raising_modes:
+            _raising_modes[key] = ExitStack()
+            if hasattr(block, "raise_on_failure"):
+                _raising_modes[key].enter_context(block.raise_on_failure())
+        _raising_users[key] += 1
+    try:
+        yield
+    finally:
+        with _raising_lock:
+            _raising_users[key] -= 1
+            if not _raising_users[key]:
+                del _raising_users[key]
+                _raising_modes.pop(key).close()

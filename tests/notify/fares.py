@@ -1,0 +1,31 @@
+"""Small data, a suite and checkpoints for the tests of messages."""
+
+import traceback
+
+import pandas as pd
+
+from prefect_dq import run_checkpoint
+
+CELL = 987654
+GOOD = pd.DataFrame({"fare": [5, 7, 9]})
+BAD = pd.DataFrame({"fare": [5, 7, CELL]})
+
+
+def suite(name="fares", column="fare", severity="critical"):
+    kwargs = {"column": column, "max_value": 100}
+    expectation = {"type": "expect_column_values_to_be_between", "kwargs": kwargs, "severity": severity}
+    return {"name": name, "expectations": [expectation]}
+
+
+def run_with(*actions, data=BAD, rules=None, **options):
+    """Runs a 1.x checkpoint that has these actions."""
+    actions = [{"name": "tell", **action} if isinstance(action, dict) else action for action in actions]
+    validation = {"suite": rules or suite(), "data": data}
+    checkpoint = {"name": "nightly", "validation_definitions": [validation], "actions": actions}
+    return run_checkpoint.fn(checkpoint=checkpoint, **{"on_failure": "continue", **options})
+
+
+def everything_in(error):
+    """An error with all that it is chained to, shown or not."""
+    chained = [link for link in (error.__cause__, error.__context__) if link]
+    return "".join(traceback.format_exception_only(error)) + "".join(map(everything_in, chained))
