@@ -3,6 +3,7 @@
 Run from the repository's root: python -m benchmarks.sql
 """
 
+import logging
 import math
 import os
 import sys
@@ -76,6 +77,7 @@ def by_hand(key: str | None) -> str:
 
 def rows() -> Iterator[tuple[str, str, float, float, float]]:
     """The work, what it is timed against, our seconds, theirs, and the least ratio of theirs to ours."""
+    logging.getLogger("great_expectations").setLevel(logging.WARNING)
     for name, server in ("PostgreSQL", postgresql), ("MariaDB", mariadb):
         with server() as address:
             url = new_database(address)
@@ -101,7 +103,8 @@ def _compared(name: str, url: str, key: str | None) -> Iterator[tuple[str, str, 
 def _gx_seconds(url: str, key: str | None, ours: Any) -> float:
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    source = context.data_sources.add_sql("db", connection_string=url)
+    add = context.data_sources.add_postgres if url.startswith("postgresql") else context.data_sources.add_sql
+    source = add("db", connection_string=url)
     partitioner = PartitionerColumnValue(column_name=key) if key else None
     asset = source.add_table_asset("trips", table_name="trips")
     definition = asset.add_batch_definition("trips", partitioner, validate_partitioner=False)
@@ -140,6 +143,4 @@ def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
 
 if __name__ == "__main__":
     for work, against, ours, theirs, target in rows():
-        print(
-            f"{work:<26} {ours:6.2f} s  {theirs:7.2f} s  {theirs / ours:6.2f}x (target {target:.2f}x)  against {against}"
-        )
+        print(f"{work:<26} {ours:6.2f} s  {theirs:7.2f} s  {theirs / ours:6.2f}x (target {target:.2f}x)  {against}")

@@ -63,7 +63,7 @@ def _surveyed(snapshot: Snapshot, relation: Relation) -> list[pa.DataType]:
 
     def storage(name: str, declared: Any) -> Any:
         column: Any = sa.column(name)
-        stored = sa.func.nullif(sa.func.typeof(column), "null")
+        stored: Any = sa.func.nullif(sa.func.typeof(column), "null")
         if isinstance(declared, sa.Date | sa.DateTime):
             fits = sa.func.date(column) == (column if isinstance(declared, sa.Date) else sa.func.substr(column, 1, 10))
             stored = sa.case((fits, None), else_=stored)

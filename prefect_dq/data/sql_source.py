@@ -31,14 +31,14 @@ class SqlQuery:
 
     @property
     def sql(self) -> str:
-        """The query as text in its database's dialect, with its values written in."""
-        from prefect_dq.data.sql_address import address_of
+        """The query as text with its values written in. The database is asked how it quotes them."""
+        from prefect_dq.data.sql_snapshot import read_snapshot
 
         if isinstance(self.query, str):
             return self.query
-        # With named parameters, a percent sign is not doubled for the driver.
-        dialect = address_of(self)[0].get_dialect()(paramstyle="named")  # type: ignore[call-arg]
-        return str(self.query.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
+        dialect = read_snapshot(self, None, lambda snapshot: snapshot.connection.dialect)
+        text = str(self.query.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
+        return text.replace("%%", "%") if dialect.paramstyle in ("format", "pyformat") else text
 
     def __reduce__(self) -> tuple[Any, ...]:
         from sqlalchemy import ClauseElement

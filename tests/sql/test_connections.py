@@ -37,10 +37,10 @@ def server_url(request):
 def sessions(url, doing=""):
     """The ids of the database's other connections."""
     if url.startswith("postgresql"):
-        found = "pid FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid() AND query"
+        found = "pid, query FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
     else:
-        found = "id FROM information_schema.processlist WHERE db = database() AND id <> connection_id() AND ifnull(info, '')"
-    return [row[0] for row in run_sql(url, f"SELECT {found} LIKE '%{doing}%'")]
+        found = "id, info FROM information_schema.processlist WHERE db = database() AND id <> connection_id()"
+    return [session for session, statement in run_sql(url, f"SELECT {found}") if doing in (statement or "")]
 
 
 @contextmanager

@@ -19,6 +19,7 @@ SUITE = [
     values("be_unique", "code"),
     values("not_match_like_pattern", "k", like_pattern="%'!"),
     expect("column_pair_values_to_be_equal", column_A="id", column_B="twin", ignore_row_if="either_value_is_missing"),
+    values("match_regex", "code", regex=r"^\w$"),
     values("be_of_type", "id", type_="INTEGER"),
 ]
 
@@ -31,7 +32,7 @@ def orders(database_url):
         twin=(sa.Integer, 1, None, 3, 4, 5, 6, 0),
         x=(sa.Integer, 1, 99, 99, 99, None, 1, 1),
         k=(sa.String(9), "a", None, "skip", "a", "a", "it'!", "a"),
-        code=(sa.String(9), "A", None, None, "a", "a", "b", "c"),
+        code=(sa.String(9), "A", None, None, "a", "a", "b", "?"),
     )
 
 
@@ -40,7 +41,7 @@ def test_every_row_is_on_one_side_and_bad_rows_say_why(orders, tmp_path):
     engine = sa.create_engine(orders.connection, poolclass=sa.NullPool)
     good, bad = (pd.read_sql(part.query, engine).sort_values("id") for part in (split.good, split.bad))
     assert (list(good.columns), list(good["id"])) == (["id", "twin", "x", "k", "code"], [1, 2, 3])
-    assert dict(zip(bad["id"], bad.iloc[:, -1].str.count("; ") + 1, strict=True)) == {4: 2, 5: 1, 6: 1, 7: 1}
+    assert dict(zip(bad["id"], bad.iloc[:, -1].str.count("; ") + 1, strict=True)) == {4: 2, 5: 1, 6: 1, 7: 2}
     stored = pd.read_parquet(next(tmp_path.glob("*.parquet"))).sort_values("id")
     assert list(stored.iloc[:, -1]) == list(bad.iloc[:, -1])
     assert "failed" not in str(verdicts(pickle.loads(pickle.dumps(split.good)), *SUITE))

@@ -46,6 +46,9 @@ class Dataset(ABC):
         """The partition's values as a user knows them."""
         return key
 
+    def add_samples(self, values: Metric, slot: Slot, count: Slot, total: Any, totals: Totals) -> None:  # noqa: B027
+        """A backend may fetch the unexpected values of many partitions at once, and put them in `slot`."""
+
     @cached_property
     def planner(self) -> "Scope":
         """Gives GX's expressions, and raises `NeedsGx` for whatever needs the data."""

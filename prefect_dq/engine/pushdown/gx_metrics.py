@@ -9,8 +9,10 @@ from typing import Any
 
 import sqlalchemy.dialects.sqlite
 from great_expectations.core.metric_function_types import MetricPartialFunctionTypes
-from great_expectations.execution_engine import ExecutionEngine, SparkDFExecutionEngine, SqlAlchemyExecutionEngine
+from great_expectations.execution_engine.execution_engine import ExecutionEngine
+from great_expectations.execution_engine.sparkdf_execution_engine import SparkDFExecutionEngine
 from great_expectations.execution_engine.sqlalchemy_batch_data import SqlAlchemyBatchData
+from great_expectations.execution_engine.sqlalchemy_execution_engine import SqlAlchemyExecutionEngine
 from great_expectations.expectations.metrics.query_metric_provider import QueryMetricProvider
 from great_expectations.expectations.metrics.util import _build_column_metadata_result
 from great_expectations.expectations.row_conditions import Column
@@ -24,7 +26,7 @@ class Metric:
     """One of GX's metrics. It holds no engine and no data, so it is kept with the plan."""
 
     def __init__(self, configuration: Any, engine: Any) -> None:
-        graph = ValidationGraph(engine)
+        graph: Any = ValidationGraph(engine)
         self._provider, self._function = graph.set_metric_configuration_default_kwargs_if_absent(configuration)
         self._configuration = configuration
         self._dependencies: dict[str, Metric] | None = None

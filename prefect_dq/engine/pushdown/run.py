@@ -27,7 +27,14 @@ def run(checks: Sequence[Check], dataset: Dataset, partitioning: Partitioning | 
     chosen = _chosen_keys(dataset, dataset.found_keys(), partitioning) if _is_narrowed(partitioning) else None
     if chosen == []:
         return []
-    totals = dataset.totals(_wanted([plan for plan in plans if isinstance(plan, Prepared)], dataset), chosen)
+    ready = [plan for plan in plans if isinstance(plan, Prepared)]
+    wanted = _wanted(ready, dataset)
+    totals = dataset.totals(wanted, chosen)
+    chosen = chosen or _chosen_keys(dataset, list(totals), partitioning)
+    for plan in ready:
+        values, count = (plan.needs.get(f"{plan.judge.map_metric}.unexpected_{name}") for name in ("values", "count"))
+        if values and count and (slot := (plan.condition, count.key)) in wanted:
+            dataset.add_samples(values, (plan.condition, values.key), slot, wanted[slot], totals)
     return [
         Outcome(
             identifiers_of(dataset.identify(key), partitioning) if partitioning else {},
@@ -35,7 +42,7 @@ def run(checks: Sequence[Check], dataset: Dataset, partitioning: Partitioning | 
             _results(plans, dataset, key, totals.pop(key)),
             dataset.schema,
         )
-        for key in chosen or _chosen_keys(dataset, list(totals), partitioning)
+        for key in chosen
     ]
 
 

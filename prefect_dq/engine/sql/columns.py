@@ -15,6 +15,7 @@ from prefect_dq.engine.sql.corrections import corrected
 
 # PostgreSQL compares these with no text, or without regard to case.
 _READ_AS_TEXT = (sa.Enum, sa.Uuid, postgresql.CITEXT)
+_FRACTIONS = ("float", "float32", "decimal")
 
 
 class Columns:
@@ -24,11 +25,13 @@ class Columns:
         self.types = {name: _stored(declared) for name, declared in relation.columns if repeats[name] == 1}
         self.kinds = {name: self._kind(declared) for name, declared in self.types.items()}
 
+    def or_null(self, name: str) -> Any:
+        """The column with NaN as null. Only PostgreSQL stores NaN."""
+        has_nan = self.family == "postgresql" and self.kinds[name] in _FRACTIONS
+        return sa.func.nullif(sa.column(name), sa.literal_column("'NaN'")) if has_nan else sa.column(name)
+
     def exact(self, name: str) -> Any:
-        column: Any = sa.column(name)
-        kind = self.kinds[name]
-        if self.family == "postgresql" and kind in ("float", "float32", "decimal"):
-            return sa.func.nullif(column, sa.literal_column("'NaN'"))
+        column, kind = self.or_null(name), self.kinds[name]
         if self.family == "postgresql" and isinstance(self.types[name], _READ_AS_TEXT):
             return sa.cast(column, sa.Text)
         if self.family == "mysql" and kind == "text":
@@ -41,17 +44,13 @@ class Columns:
     def all_exact(self) -> list[Any]:
         return [self.exact(name).label(name) for name in self.types]
 
-    def on_relation(self, expression: Any) -> Any:
+    def on_relation(self, expression: Any, keep_nan: bool = False) -> Any:
         """GX names bare columns. This is its expression as it must run on the relation itself."""
 
         def replace(element: Any, **_: Any) -> Any:
             if is_bare_column(element) and element.name in self.types:
-                return self.exact(str(element.name))
-            # Converting text only to see whether it is null would slow the scan.
-            tests_null = getattr(element, "operator", None) in (operators.is_, operators.is_not)
-            if tests_null and is_bare_column(element.left) and self.kinds.get(element.left.name) == "text":
-                return element
-            return None
+                return element if keep_nan and self.kinds[element.name] in _FRACTIONS else self.exact(str(element.name))
+            return element if self._ignores_collation(element) else None
 
         return visitors.replacement_traverse(corrected(expression, self.family, self.kinds), {}, replace)
 
@@ -60,6 +59,13 @@ class Columns:
             return str(self.types[name].compile(self._dialect))
         except sa.exc.CompileError:
             return None
+
+    def _ignores_collation(self, element: Any) -> bool:
+        """Converting text only to measure it, or to see whether it is null, would slow the scan."""
+        if isinstance(element, sa.Function) and element.name == "char_length" and self.family == "mysql":
+            return all(map(is_bare_column, element.clauses))
+        tests_null = getattr(element, "operator", None) in (operators.is_, operators.is_not)
+        return tests_null and is_bare_column(element.left) and self.kinds.get(element.left.name) == "text"
 
     def _exact_collation(self) -> str:
         if self._dialect.is_mariadb:

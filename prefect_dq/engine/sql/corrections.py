@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from math import copysign, isinf
 from typing import Any
+from uuid import UUID
 
 import pandas as pd
 import sqlalchemy as sa
@@ -65,6 +66,8 @@ def _is_whole(value: Any) -> bool:
 def _plain(value: Any) -> Any:
     if isinstance(value, Decimal) and value.is_infinite():  # psycopg2 would send NaN
         return float(value)
+    if isinstance(value, UUID):  # its column is read as text
+        return str(value)
     return value.to_pydatetime(warn=False) if isinstance(value, pd.Timestamp) else value
 
 

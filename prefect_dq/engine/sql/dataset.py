@@ -21,9 +21,9 @@ from prefect_dq.engine.pushdown.dataset import Dataset, Key, Slot, Totals
 from prefect_dq.engine.pushdown.gx_metrics import Metric
 from prefect_dq.engine.sql.columns import Columns
 from prefect_dq.engine.sql.conditions import SqlTranslation
-from prefect_dq.engine.sql.scan import scan
+from prefect_dq.engine.sql.scan import scan, unexpected_values
 from prefect_dq.engine.sql.scope import SqlScope
-from prefect_dq.engine.sql.totals import total_of
+from prefect_dq.engine.sql.totals import Total, total_of
 
 OtherSource = Callable[[str], SqlSource]
 
@@ -41,6 +41,7 @@ class SqlDataset(Dataset):
         self.schema = {name: self.columns.type_name(name) or "unknown" for name in self.columns.types}
         self.compared: dict[str, Any] = {}  # another datasource's rows, read once for all partitions
         self._translation = SqlTranslation(self.find, self.columns.kinds)
+        self._scanned = sa.select().select_from(self.rows)
         self._key_columns: list[str | None] = []
 
     def kind(self, column: str) -> Kind:
@@ -95,10 +96,21 @@ class SqlDataset(Dataset):
         return total_of(metric, matching, self.planner, self.columns)
 
     def totals(self, wanted: Mapping[Slot, Any], chosen: Sequence[Key] | None) -> Totals:
-        rows = sa.select().select_from(self.rows)
         if chosen and len(chosen) <= _KEYS_IN_A_FILTER:
-            rows = rows.where(sa.or_(*map(self.within, chosen)))
-        return scan(self.snapshot, rows, self.keys, wanted, capped=chosen is None)
+            self._scanned = self._scanned.where(sa.or_(*map(self.within, chosen)))
+        return scan(self.snapshot, self._scanned, self.keys, wanted, capped=chosen is None)
+
+    def add_samples(self, values: Metric, slot: Slot, count: Slot, total: Any, totals: Totals) -> None:
+        """Finding rare failures takes a whole scan, so partitions share one. Frequent ones are soon found alone."""
+        counts = {key: known[count] for key, known in totals.items() if known.get(count)}
+        frequent = [key for key, found in counts.items() if found > gx.MAX_RESULT_RECORDS]
+        if not isinstance(total, Total) or len(counts) - len(frequent) < 2 or len(frequent) > _KEYS_IN_A_FILTER:
+            return
+        rows = self._scanned.where(total.violation)
+        if frequent:
+            rows = rows.where(sa.case((sa.or_(*map(self.within, frequent)), 1), else_=0) == 0)
+        for key, found in unexpected_values(self.snapshot, rows, self.keys, values, self.columns).items():
+            totals.get(key, {})[slot] = found
 
     def scope(self, key: Key | None, condition: Condition | None, known: dict[Slot, Any]) -> SqlScope:
         return SqlScope(self, key, condition, known)

@@ -8,7 +8,9 @@ import sqlalchemy as sa
 
 from prefect_dq import limits
 from prefect_dq.data.sql_snapshot import Snapshot
-from prefect_dq.engine.pushdown.dataset import ROWS, Slot, Totals, around_failures, as_gx_reads
+from prefect_dq.engine.pushdown.dataset import ROWS, Key, Slot, Totals, around_failures, as_gx_reads
+from prefect_dq.engine.pushdown.gx_metrics import Metric
+from prefect_dq.engine.sql.columns import Columns
 from prefect_dq.engine.sql.totals import Deviation, Duplicates, Total
 
 # A little under each database's limit, which the partition keys share. Oracle's is the lowest.
@@ -42,10 +44,27 @@ def scan(snapshot: Snapshot, rows: Any, keys: list[Any], wanted: Mapping[Slot, A
                 _duplicates(total, rows, keys) if isinstance(total, Duplicates) else _deviation(total, rows, keys)
             )
             with suppress(sa.exc.SQLAlchemyError):
-                found = {tuple(row[:-1]): row[-1] for row in snapshot.rows(statement)}
+                found: dict[Key, Any] = {tuple(row[:-1]): row[-1] for row in snapshot.rows(statement)}
                 for key, known in totals.items():
                     known[slot] = int(found.get(key) or 0) if isinstance(total, Duplicates) else found.get(key)
     return totals
+
+
+def unexpected_values(
+    snapshot: Snapshot, rows: Any, keys: list[Any], metric: Metric, columns: Columns
+) -> dict[Key, list[Any]]:
+    """The values of these rows by partition, each in the shape that GX's own metric gives it."""
+    domain = metric.domain
+    names = domain.get("column_list") or [domain[name] for name in ("column", "column_A", "column_B") if name in domain]
+    found: dict[Key, list[Any]] = {}
+    with suppress(sa.exc.SQLAlchemyError):
+        for row in snapshot.rows(rows.add_columns(*_labelled([*keys, *map(columns.exact, names)]))):
+            cells = tuple(row[len(keys) :])
+            shaped = dict(zip(names, cells, strict=True)) if "column_list" in domain else cells
+            found.setdefault(tuple(row[: len(keys)]), []).append(cells[0] if "column" in domain else shaped)
+    wanted = metric.arguments["result_format"]
+    limit = None if wanted["result_format"] == "COMPLETE" else wanted["partial_unexpected_count"]
+    return {key: values[:limit] for key, values in found.items()}
 
 
 def _labelled(expressions: Sequence[Any]) -> list[Any]:
@@ -60,7 +79,7 @@ def _duplicates(duplicates: Duplicates, rows: Any, keys: list[Any]) -> Any:
 
 def _deviation(deviation: Deviation, rows: Any, keys: list[Any]) -> Any:
     value = 1.0 * deviation.value
-    mean = sa.func.avg(value)
+    mean: Any = sa.func.avg(value)
     mean = mean.over(partition_by=keys) if keys else rows.add_columns(mean).correlate(None).scalar_subquery()
     *partition, distance = rows.add_columns(*_labelled([*keys, value - mean])).subquery().c
     variance = sa.func.sum(distance * distance) / sa.func.nullif(sa.func.count(distance) - 1.0, 0)

@@ -5,8 +5,9 @@ from typing import Any
 
 import sqlalchemy as sa
 from attrs import frozen
-from sqlalchemy.sql import visitors
+from sqlalchemy.sql import operators, visitors
 
+from prefect_dq.engine.literals import NUMBERS
 from prefect_dq.engine.problems import NeedsGx
 from prefect_dq.engine.pushdown.dataset import Scope
 from prefect_dq.engine.pushdown.gx_metrics import Metric
@@ -21,6 +22,7 @@ _ONE: Any = sa.literal_column("1")
 class Total:
     metric: str
     expression: Any
+    violation: Any = None  # for a count of unexpected rows, the condition that finds them
 
 
 @frozen
@@ -45,10 +47,13 @@ def total_of(metric: Metric, matching: Any, planner: Scope, columns: Columns) ->
     if name == "table.row_count":
         return Total(name, _count(matching))
     if name.endswith(".filtered_row_count"):
-        return Total(name, _count(sa.and_(matching, _not_ignored(metric, planner, columns))))
+        return Total(name, _count(_all(matching, _not_ignored(metric, planner, columns))))
+    if name == "column_values.nonnull.unexpected_count" and matching is sa.true():
+        value = columns.or_null(metric.domain["column"])
+        return Total(name, sa.func.count() - sa.func.count(value), value.is_(None))
     if name.endswith(".unexpected_count"):
         rule = violation_of(metric, matching, planner, columns)
-        return rule if isinstance(rule, Duplicates) else Total(name, _count(rule))
+        return rule if isinstance(rule, Duplicates) else Total(name, _count(rule), rule)
 
     def only_matching(value: Any) -> Any:
         return value if matching is sa.true() else sa.case((matching, value))
@@ -57,11 +62,14 @@ def total_of(metric: Metric, matching: Any, planner: Scope, columns: Columns) ->
     if name.startswith("column.distinct_values.") and "value_set" in metric.arguments and name.endswith(".count"):
         listed = list(dict.fromkeys(metric.arguments["value_set"] or ()))
         among = sa.column(column).in_([value for value in listed if value is not None])
-        counted = sa.and_(matching, columns.on_relation(~among if "not_in_set" in name else among))
+        counted = _all(matching, columns.on_relation(~among if "not_in_set" in name else among))
         found = sa.func.count(sa.distinct(sa.case((counted, columns.exact(column)))))
         return Total(name, found if "not_in_set" in name else len(listed) - found)
     if name == "column.standard_deviation" and columns.family == "sqlite":
         return Deviation(only_matching(columns.exact(column)))
+    if name == "column.mean" and columns.family == "postgresql" and columns.kinds[column] in NUMBERS:
+        # It needs no `1.0 *`, with which GX would have it convert every value.
+        return Total(name, sa.func.avg(only_matching(columns.exact(column))))
     # A custom aggregate may count rows, which a null in place of the value would not leave out.
     if not metric.is_aggregate or not (metric.is_core or matching is sa.true()):
         raise NeedsGx
@@ -81,16 +89,26 @@ def total_of(metric: Metric, matching: Any, planner: Scope, columns: Columns) ->
 
 def violation_of(count: Metric, matching: Any, scope: Scope, columns: Columns) -> Any:
     """What an `unexpected_count` counts: a condition on a row, or `Duplicates`."""
-    counted = sa.and_(matching, _not_ignored(count, scope, columns))
+    counted = _all(matching, _not_ignored(count, scope, columns))
     if count.name in _UNIQUE:
         values = [columns.exact(name) for name in count.domain.get("column_list") or [count.domain["column"]]]
-        return Duplicates(values, sa.and_(counted, values[0].is_not(None)) if "column" in count.domain else counted)
+        return Duplicates(values, _all(counted, values[0].is_not(None)) if "column" in count.domain else counted)
     inputs = count.dependencies(scope.engine)
     if "metric_partial_fn" in inputs:
         inputs = inputs["metric_partial_fn"].dependencies(scope.engine)
     unexpected, domain, _ = scope.value(inputs["unexpected_condition"])
     _require_plain(domain)
-    return sa.and_(counted, columns.on_relation(_self_contained(unexpected)))
+    first, *rest = unexpected.clauses if getattr(unexpected, "operator", None) is operators.and_ else [unexpected]
+    _self_contained(unexpected)
+    if "column" in count.domain and rest and first.compare(sa.column(count.domain["column"]).is_not(None)):
+        # Tested last, the guard against null and NaN costs nothing on the many rows that are good.
+        return _all(counted, columns.on_relation(sa.and_(*rest), keep_nan=True), columns.on_relation(first))
+    return _all(counted, columns.on_relation(unexpected))
+
+
+def _all(*conditions: Any) -> Any:
+    tests = [condition for condition in conditions if condition is not sa.true()]
+    return sa.and_(*tests) if tests else sa.true()
 
 
 def _count(condition: Any) -> Any:
