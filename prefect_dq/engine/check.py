@@ -9,9 +9,10 @@ from attrs import field, frozen
 from prefect_dq.engine import gx
 from prefect_dq.engine.condition_form import Condition, columns_in
 from prefect_dq.engine.literals import TIMES, Kind, fit
+from prefect_dq.engine.over_time.freshness import ExpectColumnToBeFresh
 from prefect_dq.engine.plain import plain
 from prefect_dq.engine.problems import CannotEvaluate
-from prefect_dq.report import SEVERITIES, Result, ResultStatus, Severity
+from prefect_dq.report import Result, ResultStatus
 from prefect_dq.suite import META_KEY, ExpectationSpec
 
 
@@ -45,6 +46,7 @@ class Check:
     core_type: str | None = None
     has_own_logic: bool = False
     columns: tuple[str, ...] = ()  # the columns that it reads, apart from its condition's
+    over_time: str | None = None  # what it measures, if the runner is to judge it against earlier runs
     memo: dict[Any, Any] = field(factory=dict)  # what backends derive from the check, kept with the plan
 
     @classmethod
@@ -56,11 +58,18 @@ class Check:
         shape, core_type = gx.shape_of(implementation), gx.core_type_of(implementation)
         reads_columns = shape != "table" or core_type in TYPE_CHECKS
         columns = _columns(judge.arguments) if reads_columns else ()
-        return cls(spec, None, judge, condition, shape, core_type, gx.has_own_logic(implementation), columns)
+        own_logic, over_time = gx.has_own_logic(implementation), getattr(implementation, "over_time", None)
+        return cls(spec, None, judge, condition, shape, core_type, own_logic, columns, over_time)
 
     @property
     def is_row_level(self) -> bool:
         return self.shape in ("column", "pair", "multicolumn")
+
+    @property
+    def may_read_any_column(self) -> bool:
+        """Unknown expectations may, and the check on the schema does."""
+        is_ours = self.spec.type == ExpectColumnToBeFresh.expectation_type or self.over_time not in (None, "schema")
+        return self.has_own_logic or not (self.core_type or is_ours)
 
     @property
     def judges_the_type(self) -> bool:
@@ -127,7 +136,9 @@ class Check:
             return self._skipped(engine=engine)
         while error.__cause__ is not None:
             error = error.__cause__
-        cause = f"It could not be computed on this data ({type(error).__name__}). Check the column's type and the arguments."
+        if isinstance(error, gx.MetricProviderError):
+            return self.errored("GX does not run this type on this kind of data. Some types run only in SQL, others never.")
+        cause = f"It could not be computed ({type(error).__name__}). Check its arguments against the column's type."
         return self._result("errored", error=cause, error_detail=str(error)[:2000], engine=engine)
 
     def on_missing_partition(self) -> Result:
@@ -145,11 +156,10 @@ class Check:
             spec = self.spec
             # A subclass may set its column as a default, and the report must still name it.
             named = {name: self.judge.arguments.get(name) for name in _COLUMN_ARGUMENTS} if self.judge else {}
-            severity: Severity = spec.severity if spec.severity in SEVERITIES else "critical"
             self.memo["described"] = {
                 "type": spec.type,
                 "kwargs": plain({**{name: value for name, value in named.items() if value}, **spec.kwargs}),
-                "severity": severity,
+                "severity": spec.severity,
                 "notes": spec.notes,
                 "description": spec.description,
                 "meta": plain(spec.meta),

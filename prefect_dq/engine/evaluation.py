@@ -17,6 +17,7 @@ from prefect_dq.engine.frames.partitions import Partitions
 from prefect_dq.engine.frames.run import FrameRun
 from prefect_dq.engine.frames.table import PandasTable, PolarsTable, Table
 from prefect_dq.engine.outcome import Outcome
+from prefect_dq.engine.over_time.column_types import declared_types, held_types, with_types
 from prefect_dq.errors import ProjectError, SourceError
 
 
@@ -29,7 +30,8 @@ def evaluate(
 ) -> list[Outcome]:
     """An outcome for each chosen partition, or one for the whole batch, with results in the checks' order."""
     ready = [check for check in checks if check.problem is None]
-    data = batch.data
+    data, types = batch.data, None
+    needs_types = any(check.over_time == "schema" for check in ready)
     if isinstance(data, SqlTable | SqlQuery):
         from prefect_dq.engine import sql
 
@@ -43,6 +45,9 @@ def evaluate(
     else:
         with open_table(data, _columns_read(ready, batch.partitioning)) as table:
             outcomes, _ = _evaluate_table(ready, table, batch.partitioning, keep_violations=False)
+            types = held_types(table, isinstance(data, FileData)) if needs_types else None
+    if needs_types and outcomes:
+        outcomes = with_types(ready, outcomes, types or declared_types(outcomes[0].schema))
     return _with_broken(checks, outcomes)
 
 
@@ -93,7 +98,7 @@ def _columns_read(checks: Sequence[Check], partitioning: Partitioning | None) ->
     columns = {key.column for key in partitioning.keys} if partitioning else set()
     for check in checks:
         wanted = check.judge.result_format
-        if check.has_own_logic or check.core_type is None or wanted["include_unexpected_rows"]:
+        if check.may_read_any_column or wanted["include_unexpected_rows"]:
             return None
         columns.update(check.all_columns, wanted.get("unexpected_index_column_names") or ())
     return columns

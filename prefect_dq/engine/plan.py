@@ -18,7 +18,6 @@ from prefect_dq.engine.parameters import is_parameter, substitute
 from prefect_dq.engine.plain import plain
 from prefect_dq.engine.problems import CannotEvaluate
 from prefect_dq.errors import ProjectError, did_you_mean
-from prefect_dq.report import SEVERITIES
 from prefect_dq.suite import ExpectationSpec, Suite
 
 _RESULT_FORMATS = ("BOOLEAN_ONLY", "BASIC", "SUMMARY", "COMPLETE")
@@ -77,13 +76,11 @@ def _implementation(spec: ExpectationSpec) -> Any:
     remedy = did_you_mean(spec.type, known)
     raise CannotEvaluate(
         f"There is no expectation type {spec.type!r}.{remedy} "
-        "If it is a custom one, import its class first, or pass allow_plugins=True to load the project's plugins."
+        "If it is a custom one, import its class first, or allow plugins (allow_plugins=True, --allow-plugins)."
     )
 
 
 def _check(spec: ExpectationSpec, implementation: Any, result_format: Any) -> Check:
-    if spec.severity not in SEVERITIES:
-        raise CannotEvaluate(f"The severity {spec.severity!r} is not one of {', '.join(SEVERITIES)}.")
     fields = gx.arguments_of(implementation)
     for name in spec.kwargs:
         if name not in fields and name not in _CONDITION_ARGUMENTS:
@@ -96,7 +93,10 @@ def _check(spec: ExpectationSpec, implementation: Any, result_format: Any) -> Ch
     arguments |= {name: None for name in _CONDITION_ARGUMENTS if name in fields}
     try:
         own_format = _result_format(arguments.get("result_format") or "SUMMARY")
-        judge = gx.Judge(_expectation(implementation, arguments), result_format or own_format)
+        chosen = result_format or own_format
+        if hasattr(implementation, "over_time"):  # whose measure must be kept, even under BOOLEAN_ONLY
+            chosen = _result_format("BASIC")
+        judge = gx.Judge(_expectation(implementation, arguments), chosen)
     except gx.ValidationError as invalid:
         raise CannotEvaluate(_invalid_arguments(spec, invalid)) from None
     except Exception as error:

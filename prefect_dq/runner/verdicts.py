@@ -10,6 +10,7 @@ from prefect_dq.engine.plain import plain
 from prefect_dq.report import SEVERITIES, Result, RunStatus, Severity, Validation
 from prefect_dq.report.masking import mask
 from prefect_dq.runner.options import Options, as_names
+from prefect_dq.runner.past.series import awaits_history
 from prefect_dq.runner.run import Job
 from prefect_dq.suite import META_KEY, Suite
 
@@ -25,6 +26,9 @@ def judge(results: Collection[Result], rows: int, options: Options) -> tuple[Run
     statuses = {result.status for result in results}
     failed = [result for result in results if result.status == "failed"]
     problem = None
+    if rows and statuses == {"skipped"} and any(map(awaits_history, results)):
+        # Not a pass, but not a failure either: only good runs build the history up.
+        return "warned", "Nothing was checked yet. This run adds to the history that the checks need."
     if not options.allow_empty and (rows == 0 or statuses == {"skipped"}):
         cause = "The batch has no rows" if rows == 0 else "Every expectation was skipped for want of values"
         problem = f"{cause}, so nothing was checked. {_ALLOW}"

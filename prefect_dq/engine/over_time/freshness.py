@@ -1,0 +1,111 @@
+"""Whether the newest time in a column is recent."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from typing import Any, ClassVar
+from zoneinfo import ZoneInfo
+
+import pandas as pd
+from great_expectations.compatibility import pydantic
+from great_expectations.expectations.expectation import ColumnAggregateExpectation
+
+from prefect_dq.engine.problems import CannotEvaluate
+
+_SECONDS = {
+    **dict.fromkeys(("s", "sec", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "H", "hour", "hours"), 3_600),
+    **dict.fromkeys(("d", "D", "day", "days"), 86_400),
+    **dict.fromkeys(("w", "W", "week", "weeks"), 604_800),
+}
+_AMOUNT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([A-Za-z]+)\s*")
+# The greatest text is the newest time only where the year comes first.
+_YEAR_FIRST = re.compile(r"\d{4}[-/]\d\d[-/]\d\d")
+
+
+class ExpectColumnToBeFresh(ColumnAggregateExpectation):
+    """The column's newest time is at most `max_age` old. It needs no store, and also runs in plain GX.
+
+    Args:
+        max_age: A `timedelta`, or text such as "90 minutes", "6h" or "1 day 12 hours".
+        timezone: The zone of times that carry none, such as "UTC" or "Europe/Paris". Without it they are an error.
+        max_ahead: How far the newest time may lie in the future. One mistyped year would else be fresh for ever.
+    """
+
+    max_age: str | dict[str, Any]
+    timezone: str | None = None
+    max_ahead: str | dict[str, Any] = "1 day"
+
+    metric_dependencies: ClassVar[tuple[str, ...]] = ("column.max",)
+    success_keys: ClassVar[tuple[str, ...]] = ("max_age", "timezone", "max_ahead")
+
+    @pydantic.validator("max_age", "max_ahead", pre=True)
+    def _as_text(cls, length: Any) -> Any:
+        if isinstance(length, timedelta):
+            length = _in_words(length)
+        if not isinstance(length, dict):  # a $PARAMETER
+            _duration(length)
+        return length
+
+    @pydantic.validator("timezone")
+    def _known_zone(cls, name: str | None) -> str | None:
+        return known_zone(name)
+
+    def _validate(self, metrics: Any, runtime_configuration: Any = None, execution_engine: Any = None) -> Any:
+        if pd.isna(greatest := metrics["column.max"]):
+            return {"success": False, "result": {"observed_value": None}}
+        newest = self._instant(greatest, execution_engine)
+        age = datetime.now(UTC) - newest
+        return {
+            "success": -_duration(self.max_ahead) <= age <= _duration(self.max_age),
+            "result": {"observed_value": newest.isoformat(), "details": {"age_seconds": age // timedelta(seconds=1)}},
+        }
+
+    def _instant(self, greatest: Any, engine: Any) -> datetime:
+        if isinstance(greatest, str) and _YEAR_FIRST.match(greatest):
+            with suppress(ValueError):
+                greatest = pd.Timestamp(greatest)
+        if not isinstance(greatest, date):
+            raise CannotEvaluate(
+                f"{self.column!r} holds values that are neither times nor text such as 2026-03-01T06:00:00Z. "
+                "Convert the column to times first."
+            )
+        moment: datetime = pd.Timestamp(greatest).to_pydatetime(warn=False)
+        if moment.tzinfo:
+            return moment
+        if self._holds_spark_instants(engine):
+            return moment.astimezone()
+        if self.timezone is None:
+            raise CannotEvaluate(
+                f"The times in {self.column!r} have no time zone, so their age is unknown. "
+                'Give the expectation their zone, as in timezone="UTC".'
+            )
+        return moment.replace(tzinfo=ZoneInfo(self.timezone))
+
+    def _holds_spark_instants(self, engine: Any) -> bool:
+        """Spark hands these over in this process's zone, without saying so."""
+        if type(engine).__name__ != "SparkDFExecutionEngine":
+            return False
+        return bool(engine.dataframe.select(self.column).dtypes[0][1] == "timestamp")
+
+
+def known_zone(name: str | None) -> str | None:
+    try:
+        return name if name is None else ZoneInfo(name).key
+    except (LookupError, ValueError, OSError):
+        raise ValueError(f'there is no time zone {name!r}. Use a name such as "UTC" or "Europe/Paris"') from None
+
+
+def _duration(words: Any) -> timedelta:
+    amounts = _AMOUNT.findall(words) if isinstance(words, str) and not _AMOUNT.sub("", words) else []
+    if not amounts or any(unit not in _SECONDS for _, unit in amounts):
+        raise ValueError(f'{words!r} is no length of time. Write it as "90 minutes", "6h" or "2 days"')
+    return timedelta(seconds=sum(float(amount) * _SECONDS[unit] for amount, unit in amounts))
+
+
+def _in_words(length: timedelta) -> str:
+    seconds = length.total_seconds()
+    unit = next((unit for unit in ("day", "hour", "minute") if seconds % _SECONDS[unit] == 0), "second")
+    amount = seconds / _SECONDS[unit]
+    return f"{amount:.15g} {unit}{'' if amount == 1 else 's'}"

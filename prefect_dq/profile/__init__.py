@@ -1,0 +1,1 @@
+"""Learns a suite from data."""

@@ -1,0 +1,1 @@
+"""Which earlier runs a batch is compared with, and how."""

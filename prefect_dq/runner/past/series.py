@@ -1,0 +1,146 @@
+"""The earlier results that belong with a batch's own."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import date, datetime
+from typing import Any, NamedTuple
+
+from attrs import evolve
+
+from prefect_dq.outputs.recent import KEPT
+from prefect_dq.outputs.store import ResultStore
+from prefect_dq.report import Result, Validation
+
+# Keys in a result's details.
+WAITING = "awaits_history"
+NEW_NORMAL = "new_normal"
+
+Identifiers = Mapping[str, Any]
+
+_CALENDAR = ("year", "quarter", "month", "week", "day", "date", "hour")
+_DATE = re.compile(
+    r"(?<!\d)((?:19|20)\d\d)(?:[-_/.]|/month=)?(0[1-9]|1[0-2]|(?<==)\d)(?:(?:[-_/.]|/day=)?([0-3]\d|(?<==)\d))?"
+    r"(?:[T _]\d\d(?::?\d\d){0,2}(?:\.\d+)?)?(?!\d)"
+)
+_RUNS_TO_TELL = 3
+
+
+class Earlier(NamedTuple):
+    time: datetime
+    validation: Validation
+
+
+class Past:
+    """The good runs of one suite on one asset, newest first."""
+
+    def __init__(self, store: ResultStore, suite: str, asset: str) -> None:
+        self._store, self._names = store, (suite, asset)
+        self._of_asset: list[Earlier] | None = None
+
+    def of_asset(self) -> list[Earlier]:
+        if self._of_asset is None:
+            self._of_asset = self._read(None)
+        return self._of_asset
+
+    def of_partition(self, identifiers: Identifiers) -> list[Earlier]:
+        return self._read(identifiers)
+
+    def series(self, identifiers: Identifiers, per: Collection[str] | None) -> Iterator[list[Earlier]]:
+        """The runs to compare a batch with, best choice first.
+
+        Vendor 2 is compared with vendor 2. A day's file is compared with the days before it, each once.
+        """
+        if per is not None:
+            shared = {name: identifiers.get(name) for name in per}
+            if shared == identifiers:
+                yield self.of_partition(identifiers)
+            else:
+                yield [one for one in self.of_asset() if all(_value(one, name) == shared[name] for name in per)]
+            return
+        if _lasting(identifiers, ()) == identifiers:
+            yield self.of_partition(identifiers)
+            yield self._peers(identifiers)
+        else:
+            yield self._peers(identifiers)
+            yield self.of_partition(identifiers)
+
+    def _peers(self, identifiers: Identifiers) -> list[Earlier]:
+        moving = [name for name in identifiers if self._moves(name)]
+        lasting, day = _lasting(identifiers, moving), day_of(identifiers)
+        latest: dict[str, Earlier] = {}
+        for one in self.of_asset():
+            theirs = one.validation.identifiers
+            if theirs != identifiers and _lasting(theirs, moving) == lasting:
+                latest.setdefault(repr(theirs), one)
+        if day is None:
+            return list(latest.values())
+        dated = ((day_of(one.validation.identifiers) or day, one) for one in latest.values())
+        return [one for then, one in sorted(dated, key=lambda pair: pair[0], reverse=True) if then <= day]
+
+    def _moves(self, name: str) -> bool:
+        """Whether nearly every run brings new values of this identifier, as it does of a run's id."""
+        seen = {(one.time, repr(_undated(name, _value(one, name)))) for one in self.of_asset()}
+        runs_of = Counter(value for _, value in seen)
+        once = sum(runs == 1 for runs in runs_of.values())
+        return len({time for time, _ in seen}) >= _RUNS_TO_TELL and once > 0.6 * len(seen)
+
+    def _read(self, identifiers: Identifiers | None) -> list[Earlier]:
+        return [Earlier(*one) for one in self._store.recent(*self._names, identifiers, limit=KEPT, good_only=True)]
+
+
+def day_of(identifiers: Identifiers) -> date | None:
+    """The day that a partition is for, if its identifiers tell."""
+    spelt = [match.groups("1") for value in identifiers.values() if (match := _DATE.search(str(value)))]
+    if "year" in identifiers:
+        spelt.insert(0, tuple(identifiers.get(part, 1) for part in ("year", "month", "day")))
+    for parts in spelt:
+        with suppress(TypeError, ValueError):
+            return date(*map(int, parts))
+    return None
+
+
+def normal_results(runs: Iterable[Earlier], like: Result) -> Iterator[tuple[Earlier, Result]]:
+    """What the same check measured, back to the last new normal. An anomaly that only warned is left out."""
+    for run in runs:
+        same = [result for result in run.validation.results if _subject(result) == _subject(like)]
+        # A suite may check one thing twice, with a narrow band that warns and a wide one that fails.
+        result = next((one for one in same if one.kwargs == like.kwargs), same[0] if same else None)
+        if result and (result.status == "passed" or awaits_history(result)):
+            yield run, result
+            if result.result.get("details", {}).get(NEW_NORMAL):
+                return
+
+
+def awaits_history(result: Result) -> bool:
+    details = result.result.get("details")
+    return result.status == "skipped" and isinstance(details, Mapping) and WAITING in details
+
+
+def waiting(result: Result, reason: str, **details: Any) -> Result:
+    """Skipped, but later runs learn from what it measured."""
+    found = {"observed_value": result.result["observed_value"], "details": {WAITING: True, **details}}
+    return evolve(result, status="skipped", skip_reason=reason, result=found)
+
+
+def errored(result: Result, cause: str) -> Result:
+    return evolve(result, status="errored", error=cause, result={})
+
+
+def _subject(result: Result) -> tuple[Any, ...]:
+    return result.type, result.columns, result.kwargs.get("statistic", "mean"), result.kwargs.get("row_condition")
+
+
+def _value(run: Earlier, name: str) -> Any:
+    return run.validation.identifiers.get(name)
+
+
+def _lasting(identifiers: Identifiers, moving: Collection[str]) -> dict[str, Any]:
+    return {name: "*" if name in moving else _undated(name, value) for name, value in identifiers.items()}
+
+
+def _undated(name: str, value: Any) -> Any:
+    if name.lower() in _CALENDAR:
+        return "*"
+    return _DATE.sub("*", value) if isinstance(value, str) else value
