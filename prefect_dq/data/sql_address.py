@@ -13,6 +13,7 @@ from prefect_dq.data.sql_source import SqlSource, SqlTable
 from prefect_dq.errors import ProjectError, SourceError
 
 CONNECT_SECONDS = 30
+_DRIVERS = {"postgresql": ("psycopg", "psycopg2"), "mysql": ("MySQLdb", "pymysql")}
 
 # These keep their compiled statements between runs, and never a connection.
 _engines: LRUCache[tuple[str, str], sa.Engine] = LRUCache(32)
@@ -106,10 +107,10 @@ def _parsed(given: str | sa.URL) -> sa.URL:
 
 
 def _new_engine(url: sa.URL, options: dict[str, Any]) -> sa.Engine:
-    # The default driver of PostgreSQL changed in SQLAlchemy 2.1, and that of MySQL needs a compiler.
-    drivers = {"postgresql": ("psycopg", "psycopg2"), "mysql": ("MySQLdb", "pymysql")}.get(family_of(url.drivername))
-    if driver := next(filter(find_spec, drivers or ()), None):
-        url = url.set(drivername=f"{url.drivername}+{driver.lower()}")
+    # Where the URL names no driver and SQLAlchemy's default is not installed, another one will do.
+    installed = [name.lower() for name in _DRIVERS.get(family_of(url.drivername), ()) if find_spec(name)]
+    if installed and url.get_driver_name() not in installed:
+        url = url.set(drivername=f"{url.drivername}+{installed[0]}")
     options = {name: value for name, value in options.items() if not name.startswith(("pool", "max_overflow"))}
     try:
         if url.get_driver_name().startswith("psycopg") and "connect_timeout" not in url.query:

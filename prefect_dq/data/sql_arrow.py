@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from prefect_dq.data.sql_relation import Relation
 from prefect_dq.data.sql_snapshot import Snapshot
+from prefect_dq.errors import SourceError
 
 _PLAIN_TYPES = (
     (sa.Boolean, pa.bool_()),
@@ -86,6 +87,8 @@ def _array(values: Any, wanted: pa.DataType) -> pa.Array:
             return pa.array(values, wanted, from_pandas=pa.types.is_decimal(wanted))
     except (pa.ArrowInvalid, TypeError):
         pass
+    except OverflowError:  # MySQL does not say that a query's column is unsigned
+        raise SourceError("The query gives an integer above 2**63. Cast its column to DECIMAL(20).") from None
     if pa.types.is_temporal(wanted):
         # SQLite keeps times as text, and MySQL's driver gives text for the date 0000-00-00.
         written = [value.isoformat() if isinstance(value, date) else value for value in values]

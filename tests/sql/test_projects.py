@@ -28,7 +28,7 @@ def test_one_vendor_of_a_split_mysql_table_fails(mariadb_url, tmp_path, monkeypa
     monkeypatch.setenv("MYSQL_CONNECTION_STRING", mariadb_url)
     run_sql(
         mariadb_url,
-        "CREATE TABLE trips (vendor_id INT, pickup_datetime DATETIME, passenger_count INT, congestion_surcharge DOUBLE)",
+        "CREATE TABLE trips (vendor_id INT, pickup_datetime DATETIME, passenger_count INT, congestion_surcharge REAL)",
         "INSERT INTO trips SELECT POW(2, seq % 3), NOW(), 1 + seq % 4, 2.5 FROM seq_1_to_90",
     )
     asset = {"type": "table", "table_name": "trips"}

@@ -181,6 +181,11 @@ def test_columns_that_differ_only_in_case_are_told_apart(postgresql_url):
     assert verdicts(table, values("not_be_null", "x"), values("not_be_null", "X")) == ["passed", "failed:1"]
 
 
+def test_a_repeated_column_spoils_only_its_own_expectations(postgresql_url):
+    query = SqlQuery(postgresql_url, "SELECT 1 AS a, 2 AS a, 99 AS x")
+    assert verdicts(query, values("be_null", "a"), values("be_between", max_value=10)) == ["errored", "failed:1"]
+
+
 def test_postgresql_types_and_schemas(postgresql_url):
     run_sql(
         postgresql_url,

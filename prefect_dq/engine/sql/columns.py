@@ -57,7 +57,7 @@ class Columns:
     def type_name(self, name: str) -> str | None:
         try:
             return str(self.types[name].compile(self._dialect))
-        except sa.exc.CompileError:
+        except (KeyError, sa.exc.CompileError):  # a repeated name, or a type that SQLAlchemy does not know
             return None
 
     def _ignores_collation(self, element: Any) -> bool:

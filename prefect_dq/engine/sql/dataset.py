@@ -1,8 +1,6 @@
 """A table or query on one snapshot."""
 
 from collections.abc import Callable, Mapping, Sequence
-from datetime import date
-from decimal import Decimal
 from typing import Any
 
 import sqlalchemy as sa
@@ -72,16 +70,18 @@ class SqlDataset(Dataset):
         return exact * sa.literal_column("1e0") if self.kind(name) == "float32" else exact
 
     def identify(self, key: Key) -> Key:
-        return tuple(
-            as_written(value) if name and value is not None and self.kind(name) == "float32" else value
-            for name, value in zip(self._key_columns, key, strict=True)
-        )
+        def known_as(name: str | None, value: Any) -> Any:
+            if isinstance(value, memoryview):
+                return bytes(value)
+            return as_written(value) if name and value is not None and self.kind(name) == "float32" else value
+
+        return tuple(map(known_as, self._key_columns, key))
 
     def within(self, key: Key) -> Any:
         """True for the rows of one partition."""
         tests = []
         for expression, name, value in zip(self.keys, self._key_columns, key, strict=True):
-            is_plain = isinstance(value, str | int | float | Decimal | date)
+            is_plain = name is None or self.kind(name) != "other"
             bound = sa.literal(value) if is_plain else sa.type_coerce(value, sa.types.NullType())
             tests.append(expression.is_(None) if value is None else expression == bound)
             if self.dialect == "mysql" and name and isinstance(value, str):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
 from datetime import date
 from decimal import Decimal
 from functools import cached_property
@@ -21,6 +22,8 @@ from prefect_dq.engine.sql.queries import query_metric
 
 if TYPE_CHECKING:
     from prefect_dq.engine.sql.dataset import SqlDataset
+
+_UNIQUE = ("column_values.unique", "column_values.count_per_value")  # these need the names of all columns
 
 
 class SqlScope(Scope):
@@ -41,9 +44,19 @@ class SqlScope(Scope):
         statement = sa.select(expression).select_from(rows.subquery() if isinstance(rows, sa.Select) else rows)
         return as_gx_reads(metric.name, self.engine.execute_query(statement).scalar())
 
+    def inputs(self, metric: Metric) -> Mapping[str, Any]:
+        inputs = super().inputs(metric)
+        if not (metric.is_core and metric.is_expression and "column" in metric.domain) or metric.name.startswith(
+            _UNIQUE
+        ):
+            return inputs
+        # GX would search all columns for each expectation, which is slow on a wide table.
+        own = [metric.domain["column"]]
+        return ChainMap({"table.columns": own, "table.column_types": self._column_types(own)}, inputs)  # type: ignore[arg-type]
+
     def compute(self, metric: Metric) -> Any:
         if metric.name == "table.column_types":
-            return self._column_types()
+            return self._column_types(self._dataset.names.all)
         if metric.name.startswith("table.column") and self.key is not None:
             return self._dataset.planner.value(metric)
         if metric.is_query:
@@ -66,14 +79,12 @@ class SqlScope(Scope):
             return _with_misfits(metric, *value)
         return value
 
-    def _column_types(self) -> Any:
+    def _column_types(self, names: Iterable[str]) -> Any:
         columns = self._dataset.columns
-        return self.engine.column_types(
-            {"name": name, "type": columns.types[name]}
-            if name in columns.types and columns.type_name(name)
-            else {"name": name}
-            for name in self._dataset.names.all
+        typed = (
+            {"name": name, "type": columns.types[name]} if columns.type_name(name) else {"name": name} for name in names
         )
+        return self.engine.column_types(typed)
 
     def _select(self, *columns: Any) -> Any:
         rows = sa.select(*columns).select_from(self._dataset.rows)
