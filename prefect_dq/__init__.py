@@ -17,10 +17,14 @@ if TYPE_CHECKING:
     from prefect_dq.tasks.batch import list_partitions as list_partitions
     from prefect_dq.tasks.checkpoint import RunGreatExpectationsValidation as RunGreatExpectationsValidation
     from prefect_dq.tasks.checkpoint import run_checkpoint as run_checkpoint
+    from prefect_dq.tasks.clone import clone_project as clone_project
     from prefect_dq.tasks.decorator import validated as validated
+    from prefect_dq.tasks.files import fetch_data as fetch_data
+    from prefect_dq.tasks.files import write_data as write_data
     from prefect_dq.tasks.gate import quality_gate as quality_gate
     from prefect_dq.tasks.publish import publish_report as publish_report
     from prefect_dq.tasks.split import split_rows as split_rows
+    from prefect_dq.tasks.transform import transform_data as transform_data
     from prefect_dq.tasks.validation import validate as validate
 
 # Names load on first use, so that workers and the command line do not wait for libraries they never call.

@@ -61,7 +61,7 @@ def deliver(run: Run, report: Report, outputs: Mapping[str, Output] | None = Non
         attempt(what, output)
     if targets := attempt("The message", lambda _: targets_of(run.options.notify)):
         store = result_store(run) if run.options.notify_on == "change" else None
-        notify(report, targets, run.options.notify_on, store and LastState(store, of_gate=not keep), attempt)
+        notify(report, targets, run.options.notify_on, LastState(store, not keep) if store else None, attempt)
     run_actions(run.checkpoint.actions if run.checkpoint else (), attempt)
     return Delivered(report, failures)
 
