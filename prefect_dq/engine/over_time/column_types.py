@@ -12,6 +12,7 @@ from prefect_dq.engine.outcome import Outcome
 from prefect_dq.engine.problems import CannotEvaluate
 
 UNKNOWN = "unknown"
+REPEATED = "repeated column"
 EITHER = " or "
 
 _OF_KIND = {"float32": "float", "date": "time", "naive time": "time", "aware time": "zoned time"}
@@ -57,7 +58,7 @@ def held_types(table: Table, from_file: bool) -> dict[str, str]:
         try:
             types[name] = _held_type(table, name, held, from_file)
         except CannotEvaluate:
-            types[name] = "repeated column"
+            types[name] = REPEATED
         table.release()
     return types
 

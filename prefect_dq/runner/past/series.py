@@ -67,7 +67,7 @@ class Past:
             yield self.of_partition(identifiers)
 
     def _peers(self, identifiers: Identifiers) -> list[Earlier]:
-        moving = [name for name in identifiers if self._moves(name)]
+        moving = [name for name in identifiers if self._moves(name, identifiers)]
         lasting, day = _lasting(identifiers, moving), day_of(identifiers)
         latest: dict[str, Earlier] = {}
         for one in self.of_asset():
@@ -79,11 +79,14 @@ class Past:
         dated = ((day_of(one.validation.identifiers) or day, one) for one in latest.values())
         return [one for then, one in sorted(dated, key=lambda pair: pair[0], reverse=True) if then <= day]
 
-    def _moves(self, name: str) -> bool:
+    def _moves(self, name: str, identifiers: Identifiers) -> bool:
         """Whether nearly every run brings new values of this identifier, as it does of a run's id."""
-        seen = {(one.time, repr(_undated(name, _value(one, name)))) for one in self.of_asset()}
+        others = _lasting(identifiers, [name])
+        alike = [one for one in self.of_asset() if _lasting(one.validation.identifiers, [name]) == others]
+        runs = alike if any(_value(one, name) != identifiers[name] for one in alike) else self.of_asset()
+        seen = {(one.time, repr(_undated(name, _value(one, name)))) for one in runs}
         runs_of = Counter(value for _, value in seen)
-        once = sum(runs == 1 for runs in runs_of.values())
+        once = sum(count == 1 for count in runs_of.values())
         return len({time for time, _ in seen}) >= _RUNS_TO_TELL and once > 0.6 * len(seen)
 
     def _read(self, identifiers: Identifiers | None) -> list[Earlier]:

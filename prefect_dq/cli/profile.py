@@ -1,0 +1,104 @@
+"""`prefect-dq profile`."""
+
+import re
+import sys
+from pathlib import Path
+from shlex import join
+from typing import Any
+
+import click
+
+from prefect_dq.cli.checking import partition_flag
+from prefect_dq.cli.validate import data_flags, source_of
+
+
+class _AsksForData(click.Command):
+    """`data_flags` require DATA, which this command can ask for."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        next(parameter for parameter in self.params if parameter.name == "data").required = False
+
+
+@click.command("profile", cls=_AsksForData)
+@data_flags
+@click.option("--name", help="The dataset's name, which the checkpoint gets. By default, the file's or table's.")
+@click.option("--project", type=click.Path(path_type=Path), help="Where the project is, or is to be made.")
+@click.option("--exclude", multiple=True, metavar="COLUMN", help="A column that the suite does not mention.")
+@click.option("--sensitive", multiple=True, metavar="COLUMN", help="A column whose values are never written or shown.")
+@partition_flag
+@click.option("--partition", multiple=True, metavar="VALUE", help="Learn from this partition or file alone.")
+@click.option("--as-one-table", is_flag=True, help="Take the files of a folder or prefix together, not as partitions.")
+@click.option("--statement-timeout", type=float, metavar="SECONDS", help="The limit for each SQL statement.")
+@click.option("--overwrite", is_flag=True, help="Replace a suite of the same name.")
+def command(data: str | None, name: str | None, project: Path | None, overwrite: bool, **flags: Any) -> None:
+    """Learn a suite from a file, a folder, an s3:// URL or a SQL table.
+
+    It is saved with a checkpoint into the project, which is made if there is none.
+    """
+    from attrs import evolve
+
+    from prefect_dq.data.batch import FileData
+    from prefect_dq.data.files import is_single_file
+    from prefect_dq.project import find_project_root, save_suite
+    from prefect_dq.runner.batches import batches_of
+    from prefect_dq.runner.options import Options
+    from prefect_dq.runner.profiling import learn_suite
+
+    data = data or _ask("The data to learn from (a path or URL)", "DATA")
+    if "://" in data and not data.startswith(("s3://", "s3a://", "file://")) and not (flags["table"] or flags["query"]):
+        flags["table"] = _ask("The table", "--table or --query")
+    source = source_of(data, flags["table"], flags["query"], dict(flags["read"]))
+    own_name = batches_of(source, None)[0].asset
+    name = name or (click.prompt("The dataset's name", default=own_name) if _on_a_terminal() else own_name)
+    partition, partition_by = flags["partition"], flags["partition_by"]
+    suite = learn_suite(
+        source,
+        Options.of({key: flags[key] for key in ("sensitive", "statement_timeout")}),
+        exclude=flags["exclude"],
+        partition_by=partition_by,
+        partition=(partition[0] if len(partition) == 1 else partition) or None,
+        per_file=not flags["as_one_table"],
+    )
+
+    # A checkpoint's own data is a whole file or folder, read with no options.
+    is_plain = isinstance(source, FileData) and not flags["read"] and not partition
+    is_whole = is_plain and bool(flags["as_one_table"] or partition_by or is_single_file(source))
+    root = project or find_project_root() or Path.cwd()
+    suite = evolve(suite, name=_suite_name(partition, flags["sensitive"]))
+    saved = save_suite(root, suite, dataset=name, data_url=data if is_whole else None, overwrite=overwrite)
+
+    warnings = sum(spec.severity == "warning" for spec in suite.expectations)
+    click.echo(f"{suite.notes} {len(suite.expectations) - warnings} expectations are critical, and {warnings} warn.")
+    click.echo(f"Saved the suite {saved.suite!r} and the checkpoint {saved.checkpoint!r} in {saved.root}.")
+    click.echo(f"Review it: {saved.suite_file}")
+    words = ["run", saved.checkpoint, *([] if is_whole else ["--data", "FILE"])]
+    if not isinstance(source, FileData) or flags["read"]:
+        words = ["validate", *_source_words(data, flags), "--suite", saved.suite]
+    for key in () if partition else partition_by:
+        words += ["--partition-by", key if isinstance(key, str) else ":".join(key)]
+    click.echo(f"Run it:    prefect-dq {join([*words, *(['--project', str(project)] if project else [])])}")
+
+
+def _on_a_terminal() -> bool:
+    return sys.stdin.isatty()
+
+
+def _ask(question: str, flag: str) -> str:
+    if not _on_a_terminal():
+        raise click.UsageError(f"Missing {flag}.")
+    return str(click.prompt(question)).strip()
+
+
+def _suite_name(partition: tuple[str, ...], sensitive: tuple[str, ...]) -> str:
+    if not partition:
+        return "learned"
+    # The partition's value may be one of a sensitive column.
+    return "partition" if sensitive else re.sub(r"[^\w-]+", "_", "-".join(partition))
+
+
+def _source_words(data: str, flags: dict[str, Any]) -> list[str]:
+    if flags["table"] or flags["query"]:
+        # The real URL may hold a password.
+        return ["DATABASE_URL", *(["--table", flags["table"]] if flags["table"] else ["--query", "QUERY"])]
+    return [data, *(word for name, value in flags["read"].items() for word in ("--read", f"{name}={value}"))]

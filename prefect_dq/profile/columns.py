@@ -1,0 +1,140 @@
+"""What was seen of each column."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from attrs import evolve, field, frozen
+
+from prefect_dq.engine.over_time.column_types import EITHER, UNKNOWN
+from prefect_dq.profile.survey import Survey, expect, observed
+from prefect_dq.report import Result
+from prefect_dq.report.text import is_number
+from prefect_dq.suite import ExpectationSpec
+
+Series = np.ndarray[Any, Any]
+
+QUANTILES = (0.1, 0.5, 0.9)
+NUMBERS = ("integer", "float", "decimal")
+TIMES = ("time", "zoned time")
+MIXED = "mixed"
+
+_MOST_VALUES = {"text": 20, "integer": 12, "float": 12}  # GX lists no more than 20
+_SAMPLED_VALUES = 200
+
+
+@frozen(eq=False)
+class Column:
+    """Each series has an entry for each partition, in their order."""
+
+    name: str
+    kind: str
+    rows: Series
+    present: Series  # rows that are not null
+    distinct: Series
+    type_names: frozenset[str]  # as GX reports them
+    # A row for each partition with values: the least, the quantiles of a number, and the greatest.
+    spread: Series | None
+    is_sensitive: bool
+    values: Sequence[Any] | None = None  # all of them, if they are few
+    sample: Sequence[str] = field(factory=list)
+
+    @property
+    def is_unique(self) -> bool:
+        return bool((self.distinct == self.present).all() and self.present.max() > 1)
+
+    @property
+    def may_be_absent(self) -> bool:
+        """Whether it is so often null that too few partitions were seen to rule out one with next to no values."""
+        return bool(len(self.rows) < 5 and self.present.sum() < 0.5 * self.rows.sum())
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether it has one value in each partition, as a partition's date or label has."""
+        return bool(self.distinct.max() <= 1 < self.present.max())
+
+
+def kinds_of(survey: Survey) -> dict[str, str]:
+    """The columns that every batch has. It is empty if the data has no rows."""
+    schemas = observed(survey.of_wholes({"types": expect("table_schema_to_be_unchanged")})["types"])
+    shared = [name for name in (schemas[0] if schemas else ()) if all(name in schema for schema in schemas)]
+    return {name: _one_kind({schema[name] for schema in schemas}) for name in shared}
+
+
+def observe(survey: Survey, kinds: Mapping[str, str], sensitive: Collection[str]) -> tuple[Series, list[Column]]:
+    probes = {(name, what): probe for name, kind in kinds.items() for what, probe in _probes(name, kind).items()}
+    counts, found = survey.of_partitions(probes)
+    rows = np.array(counts)
+    columns = [_column(name, kind, rows, found, name in sensitive) for name, kind in kinds.items()]
+    listed = survey.of_wholes({column: probe for column in columns if (probe := _listing(column))})
+    return rows, [_with_values(column, listed[column]) if column in listed else column for column in columns]
+
+
+def _one_kind(words: set[str]) -> str:
+    kinds = {"text" if word.startswith("text") else word.rpartition(EITHER)[2] for word in words} - {UNKNOWN}
+    if len(kinds) > 1:
+        return "float" if kinds <= set(NUMBERS) else MIXED
+    return kinds.pop() if kinds else UNKNOWN
+
+
+def _probes(name: str, kind: str) -> dict[str, ExpectationSpec]:
+    probes = {"present": expect("column_proportion_of_non_null_values_to_be_between", column=name, min_value=0)}
+    if kind in (*NUMBERS, *TIMES, "text", "boolean"):
+        probes["distinct"] = expect("column_unique_value_count_to_be_between", column=name, min_value=0)
+        probes["type"] = expect("column_values_to_be_in_type_list", column=name)
+    if kind in (*NUMBERS, *TIMES):
+        probes |= {edge: expect(f"column_{edge}_to_be_between", column=name) for edge in ("min", "max")}
+    if kind in NUMBERS:
+        anything = {"quantiles": list(QUANTILES), "value_ranges": [[None, None]] * len(QUANTILES)}
+        probes["quantiles"] = expect("column_quantile_values_to_be_between", column=name, quantile_ranges=anything)
+    return probes
+
+
+def _column(
+    name: str, kind: str, rows: Series, found: Mapping[tuple[str, str], list[Result]], is_sensitive: bool
+) -> Column:
+    def seen(what: str) -> list[Any]:
+        return observed(found[name, what]) if (name, what) in found else [None] * len(rows)
+
+    present = np.rint(rows * np.array([share or 0 for share in seen("present")])).astype(int)
+    points = [
+        [least, *(quantiles["values"] if quantiles else ()), greatest]
+        for count, least, quantiles, greatest in zip(present, seen("min"), seen("quantiles"), seen("max"), strict=True)
+        if count
+    ]
+    spread = None
+    if kind in NUMBERS and all(len(row) > 2 and all(map(is_number, row)) for row in points):
+        spread = np.array(points, dtype=float)
+    elif kind in TIMES and all(None not in row for row in points):
+        spread = np.array(points, dtype=str)
+    distinct = np.array([count or 0 for count in seen("distinct")], dtype=int)
+    type_names = frozenset(str(one) for one, count in zip(seen("type"), present, strict=True) if one and count)
+    values = (False, True) if kind == "boolean" else None
+    return Column(name, kind, rows, present, distinct, type_names, spread if points else None, is_sensitive, values)
+
+
+def _listing(column: Column) -> ExpectationSpec | None:
+    """A probe that every value fails, so that its result lists them."""
+    shown = {"result_format": "SUMMARY", "partial_unexpected_count": _SAMPLED_VALUES}
+    if _has_few(column):
+        return expect("column_distinct_values_to_be_in_set", column=column.name, value_set=[None], result_format=shown)
+    if column.kind == "text":
+        return expect("column_values_to_be_null", column=column.name, result_format=shown)
+    return None
+
+
+def _has_few(column: Column) -> bool:
+    return bool(0 < column.distinct.max() <= _MOST_VALUES.get(column.kind, 0))
+
+
+def _with_values(column: Column, results: Sequence[Result]) -> Column:
+    listed = (result.result.get("partial_unexpected_list") or () for result in results)
+    values = list(dict.fromkeys(value for some in listed for value in some if value is not None))
+    counts = [len(values), *(result.result.get("unexpected_count", math.inf) for result in results)]
+    is_all = _has_few(column) and max(counts) <= _MOST_VALUES[column.kind]
+    return evolve(
+        column,
+        values=sorted(values, key=lambda value: (isinstance(value, str), value)) if is_all else None,
+        sample=[value for value in values if isinstance(value, str)] if column.kind == "text" else [],
+    )

@@ -1,0 +1,100 @@
+"""From batches to a suite: measure, propose rules, and try those that were guessed."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from prefect_dq.engine.over_time.column_types import REPEATED
+from prefect_dq.errors import ProjectError, did_you_mean
+from prefect_dq.profile import categories, numbers, structure, text
+from prefect_dq.profile.columns import NUMBERS, TIMES, Column, kinds_of, observe
+from prefect_dq.profile.movement import moves
+from prefect_dq.profile.pairs import order_rules
+from prefect_dq.profile.rules import Rule
+from prefect_dq.profile.survey import Survey
+from prefect_dq.report.text import counted
+from prefect_dq.suite import META_KEY, ExpectationSpec, Suite
+
+
+def learn(survey: Survey, name: str, exclude: Collection[str], sensitive: Collection[str]) -> Suite:
+    """With several partitions, the suite is for one partition that is like them."""
+    all_kinds = kinds_of(survey)
+    if not all_kinds:
+        raise ProjectError(
+            "There is nothing to learn from: the data has no rows, or its partitions share no column. "
+            "Check the data and the chosen partition."
+        )
+    left_out, secret = _found(exclude, all_kinds, "exclude"), _found(sensitive, all_kinds, "sensitive")
+    kinds = {column: kind for column, kind in all_kinds.items() if column and column not in left_out}
+    if repeated := [column for column, kind in kinds.items() if kind == REPEATED]:
+        raise ProjectError(f"The data has several columns named {repeated[0]!r}. Rename or exclude them.")
+    if not kinds:
+        raise ProjectError("`exclude` leaves no column to learn from. Leave one in.")
+
+    rows, columns = observe(survey, kinds, secret)
+    keys = {key.column.casefold() for batch in survey.batches if batch.partitioning for key in batch.partitioning.keys}
+    moving = {column for column in columns if moves(column) or (column.is_flat and column.name.casefold() in keys)}
+    with_nulls = sum(bool((column.present < rows).any()) for column in columns) / len(columns)
+    rules = [
+        *structure.table_rules(list(kinds), len(kinds) == len(all_kinds), rows),
+        *(rule for column in columns for rule in _column_rules(column, column in moving, with_nulls)),
+        *order_rules([column for column in columns if column not in moving or column.kind not in NUMBERS]),
+    ]
+    notes = f"Learned from {counted(int(rows.sum()), 'row')}"
+    notes += f" in {len(rows):,} partitions. It is for one partition at a time." if len(rows) > 1 else "."
+    meta = {META_KEY: {"sensitive": sorted(secret)}} if secret else {}
+    return Suite(name, tuple(_borne_out(rules, survey)), notes, meta)
+
+
+def _found(wanted: Iterable[str], names: Collection[str], option: str) -> set[str]:
+    """A misspelt name is refused, because the column would then be learned after all."""
+    found = set()
+    for one in wanted:
+        alike = [one] if one in names else [name for name in names if name.strip().casefold() == one.strip().casefold()]
+        if not alike:
+            raise ProjectError(f"`{option}` names {one!r}, which is no column of the data.{did_you_mean(one, names)}")
+        found.update(alike)
+    return found
+
+
+def _column_rules(column: Column, is_moving: bool, share_with_nulls: float) -> Iterator[Rule]:
+    key = categories.key_rule(column)
+    is_key = key is not None and key.spec.severity == "critical"
+    never_null = structure.is_never_null(column, is_key or is_moving or column.kind in TIMES, share_with_nulls)
+    yield from structure.type_rule(column, never_null)
+    yield from structure.null_rules(column, never_null)
+    if key:
+        yield key
+    is_open = not is_moving and not column.is_sensitive
+    is_category = is_open and categories.is_category(column)
+    is_settled = is_category and categories.is_settled(column)
+    if is_category:
+        yield from categories.set_rules(column)
+
+    variety = categories.variety_rule(column)
+    if is_key or (is_moving and column.distinct.min() < 8):
+        variety = None
+    if column.kind in NUMBERS and column.spread is not None:
+        yield from numbers.range_rule(column) if is_open else numbers.sign_rule(column)
+        if is_open and not is_settled and not column.is_flat:
+            yield from numbers.typical_rule(column)
+            variety = numbers.deviation_rule(column) or variety
+    elif column.sample and not is_settled:
+        yield from text.pattern_rule(column)
+        if not is_category and not is_moving:
+            yield from text.length_rule(column, may_grow=key is not None)
+    if variety:
+        yield variety
+
+
+def _borne_out(rules: Sequence[Rule], survey: Survey) -> Iterator[ExpectationSpec]:
+    trials = {
+        (choice, number): trial
+        for rule in rules
+        for choice in rule.choices()
+        for number, trial in enumerate(choice.trials)
+    }
+    _, results = survey.of_partitions(trials)
+    for rule in rules:
+        for choice in rule.choices():
+            if all(choice.accepts(results[choice, number]) for number in range(len(choice.trials))):
+                yield choice.spec
+                break
