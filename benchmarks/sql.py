@@ -77,7 +77,7 @@ def by_hand(key: str | None) -> str:
 
 def rows() -> Iterator[tuple[str, str, float, float, float]]:
     """The work, what it is timed against, our seconds, theirs, and the least ratio of theirs to ours."""
-    logging.getLogger("great_expectations").setLevel(logging.WARNING)
+    logging.getLogger("great_expectations.data_context.types.base").setLevel(logging.WARNING)
     for name, server in ("PostgreSQL", postgresql), ("MariaDB", mariadb):
         with server() as address:
             url = new_database(address)

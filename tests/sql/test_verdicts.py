@@ -61,6 +61,14 @@ def test_nan_is_null_and_infinity_is_out_of_range(postgresql_url, kind, driver):
         assert validation.results[0].result["partial_unexpected_list"] == ["Infinity"]
 
 
+def test_infinity_does_not_pass_by_spoiling_the_spread(postgresql_url):
+    table = make_table(postgresql_url, x=(sa.Double, 1, 2, 3, float("inf")))
+    z_score = expect("column_value_z_scores_to_be_less_than", "x", threshold=1, double_sided=True)
+    assert (
+        verdicts(table, z_score, values("not_be_outliers"), values("not_be_outliers", method="std")) == ["errored"] * 3
+    )
+
+
 def test_numbers_are_compared_as_they_were_written(database_url):
     single = sa.REAL().with_variant(sa.FLOAT(), "mysql")
     table = make_table(

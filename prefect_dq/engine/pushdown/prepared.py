@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from math import inf
 from typing import Any
 
 from attrs import frozen
@@ -9,11 +10,13 @@ from attrs import frozen
 from prefect_dq.engine import gx
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.condition_form import Condition
+from prefect_dq.engine.problems import CannotEvaluate
 from prefect_dq.engine.pushdown.conditions import condition_of
 from prefect_dq.engine.pushdown.dataset import Dataset, Scope
 from prefect_dq.engine.pushdown.gx_metrics import Metric
 
 _PLANS_FROM_DATA = "expect_column_kl_divergence_to_be_less_than"
+_MEASURED_BY_SPREAD = ("expect_column_value_z_scores_to_be_less_than", "expect_column_values_to_not_be_outliers")
 # One null in NOT IN (...) makes every row pass.
 _NULL_SPOILS_SET = {
     f"expect_column_{name}_in_set" for name in ("values_to_be", "values_to_not_be", "distinct_values_to_be")
@@ -33,13 +36,14 @@ class Prepared:
     condition: Condition | None
     needs: Mapping[str, Metric]
     counts: tuple[Metric, ...]  # the first, less the second, is what the check looked at
+    extremes: tuple[Metric, ...]  # those that must be finite for a pass to count
 
     @property
     def reads_data_itself(self) -> bool:
         return self.check.has_own_logic or self.check.core_type == _PLANS_FROM_DATA
 
     def without_samples(self) -> Iterator[Metric]:
-        yield from self.counts
+        yield from (*self.counts, *self.extremes)
         yield from (metric for name, metric in self.needs.items() if not _count_of(name, self.needs))
 
     def looked_at(self, scope: Scope) -> int | None:
@@ -49,7 +53,10 @@ class Prepared:
     def verdict(self, scope: Scope, planner: Scope) -> tuple[bool, Mapping[str, Any]]:
         engine = (scope if self.reads_data_itself else planner).engine
         needs = _needs(self.judge, engine) if self.reads_data_itself else self.needs
-        return self.judge.verdict({name: self._value(name, needs, scope) for name in needs}, engine)
+        success, result = self.judge.verdict({name: self._value(name, needs, scope) for name in needs}, engine)
+        if success and any(scope.value(extreme) in (inf, -inf) for extreme in self.extremes):
+            raise CannotEvaluate("The column holds an infinite value, so it has no spread. Bound its values instead.")
+        return success, result
 
     def _value(self, name: str, needs: Mapping[str, Metric], scope: Scope) -> Any:
         """Samples are fetched only where there are some, and where the result format shows them."""
@@ -80,7 +87,9 @@ def prepare(check: Check, dataset: Dataset) -> Prepared:
                 needs = _needs(judge, engine)
         elif check.core_type != _PLANS_FROM_DATA:
             needs = _needs(judge, engine)
-        check.memo[slot] = Prepared(check, judge, condition, needs, _counts(check, columns, needs, engine))
+        ends = ("column.min", "column.max") if check.core_type in _MEASURED_BY_SPREAD else ()
+        extremes = tuple(Metric.named(name, engine, column=columns[0]) for name in ends)
+        check.memo[slot] = Prepared(check, judge, condition, needs, _counts(check, columns, needs, engine), extremes)
     prepared: Prepared = check.memo[slot]
     return prepared
 

@@ -122,5 +122,5 @@ def _result(plan: Prepared, dataset: Dataset, scope: Scope, fused: set[Slot]) ->
 
 def _errored(check: Check, error: Exception, dataset: Dataset, looked_at: int | None = None) -> Result:
     if type(error).__name__ == "MetricProviderError":
-        return check.errored(f"GX cannot compute {check.spec.type} on {dataset.dialect}. Check it on a pandas frame.")
+        return check.errored(f"GX cannot compute {check.spec.type} on {dataset.dialect}. Choose another expectation.")
     return check.errored(str(error) if isinstance(error, ProjectError) else error, looked_at)
