@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from prefect_dq.tasks.files import fetch_data as fetch_data
     from prefect_dq.tasks.files import write_data as write_data
     from prefect_dq.tasks.gate import quality_gate as quality_gate
+    from prefect_dq.tasks.profile import profile_data as profile_data
     from prefect_dq.tasks.publish import publish_report as publish_report
     from prefect_dq.tasks.split import split_rows as split_rows
     from prefect_dq.tasks.transform import transform_data as transform_data

@@ -14,6 +14,7 @@ from prefect_dq.report import Result
 _IN_SET = "column_values_to_be_in_set"
 _ROWS_FOR_EACH_VALUE = 8
 _SURELY_VARIED = 4
+_PAIRS_FOR_A_KEY = 4_000
 
 
 def key_rule(column: Column) -> Rule | None:
@@ -21,9 +22,11 @@ def key_rule(column: Column) -> Rule | None:
     if column.kind not in ("integer", "text") or not column.is_unique or (column.present < column.rows).any():
         return None
     note = f"No value was repeated{across(len(column.rows)).replace('each', 'any')}."
-    if is_serial(column) or (is_named_as_id(column) and column.rows.sum() >= 10):
+    # The id of a customer is unique too, among a few of their orders.
+    pairs = (column.rows * (column.rows - 1) / 2).sum()
+    if is_serial(column) or column.name.lower() == "id" or (is_named_as_id(column) and pairs >= _PAIRS_FOR_A_KEY):
         return critical("column_values_to_be_unique", note, column=column.name)
-    is_likely = column.kind == "text" and column.rows.min() >= 100
+    is_likely = is_named_as_id(column) or (column.kind == "text" and column.rows.min() >= 100)
     return warning("column_values_to_be_unique", note, column=column.name) if is_likely else None
 
 

@@ -58,7 +58,8 @@ def is_serial(column: Column) -> bool:
     """Whether it holds unique whole numbers with few gaps, which chance would not give."""
     if column.kind != "integer" or column.spread is None or not column.is_unique:
         return False
-    return bool(column.present.sum() >= 20 and np.ptp(column.spread) <= 3 * column.present.sum())
+    counts = column.present[column.present > 0]
+    return bool(counts.sum() >= 20 and np.mean(np.ptp(column.spread, axis=1) <= 3 * counts) >= 0.8)
 
 
 def _is_id(column: Column) -> bool:

@@ -92,16 +92,20 @@ def _negated(bound: float | None) -> float | None:
 
 
 def _wanders(spread: Series) -> bool:
-    """Whether partitions differ from each other about as much as the values within one do."""
-    return bool(np.ptp(spread[:, 2]) > np.median(spread[:, 3] - spread[:, 1]))
+    """Whether partitions differ more than the values within one do, or each is like the one before it."""
+    medians, width = spread[:, 2], np.median(spread[:, 3] - spread[:, 1])
+    # Independent medians would jump by twice their variance.
+    is_smooth = len(medians) >= 6 and np.mean(np.diff(medians) ** 2) < 0.8 * np.var(medians)
+    return bool(np.ptp(medians) > (0.1 if is_smooth else 1) * width)
 
 
 def _stays_positive(spread: Series) -> bool:
     """Amounts pile up at their floor or lean away from it. A temperature just thins out on its way towards zero."""
     least, (low, middle) = spread.min(), np.median(spread[:, 1:3], axis=0)
-    is_near = 0 < least < (middle - least) * (2 if _wanders(spread) else 0.5)
+    wanders = _wanders(spread)
+    is_near = 0 < least < (middle - least) * (2.5 if wanders else 0.5 + 0.3 / len(spread))
     thins_out = low - least > 0.4 * (middle - low)
-    leans_away = spread.max() - middle > 1.3 * (middle - least)
+    leans_away = spread.max() - middle > (2.5 if wanders else 1.3) * (middle - least)
     return bool(least >= 0 and (leans_away or not (is_near and thins_out)))
 
 
@@ -111,7 +115,7 @@ def _greatest(spread: Series, column: Column) -> float | None:
     if column.values is not None:
         return float(top + 8 * max(abs(top), np.ptp(spread)))
     tail = (top - middle) / (high - middle) if high > middle else math.inf
-    if tail > _HEAVY_TAIL:
+    if tail > min(_HEAVY_TAIL, 3 + column.present.sum() / 50):
         return None
     reach = (top - middle) * (2 + tail) * (1 + 100 / column.present.sum())
     return float(top + reach + abs(top) * (0.5 + 1 / len(spread)) + trend(spread[:, 3])[1])
@@ -122,8 +126,8 @@ def _quantile_band(spread: Series, place: int, rows: float) -> Band:
     least, most, (usual_low, usual_high) = series.min(), series.max(), usual_range(series)
     left, right = np.median(np.diff(spread[:, 1:4]), axis=0)
     # A level that wanders, as a price does, goes on wandering, and further the longer it has.
-    reach = (0.8 + 3 / seen) * (2.5 if rows >= _FEWEST_FOR_A_DEVIATION and _wanders(spread) else 1)
-    drift = (usual_high - usual_low) * reach + abs(np.median(series)) * (0.2 + 0.3 / seen)
+    drift = (usual_high - usual_low) * (0.8 + 3 / seen) + abs(np.median(series)) * (0.2 + 0.3 / seen)
+    drift *= 2.2 if rows >= _FEWEST_FOR_A_DEVIATION and _wanders(spread) else 1
     # A quantile moves most easily where the values are far apart.
     chance = 0.8 + 1.2 / seen + 4 / math.sqrt(rows)
     below, above = (right if place == 3 else left), (left if place == 1 else right)
@@ -131,20 +135,21 @@ def _quantile_band(spread: Series, place: int, rows: float) -> Band:
     low, high = least - drift - chance * below - down, most + drift + chance * above + up
     # In a skewed column, a bad day moves many values into what was the tail. Among ties, a quantile jumps.
     steps = np.diff(spread, axis=1)
+    is_tied = rows >= _FEWEST_FOR_A_DEVIATION and not steps[:, 1:3].all()
     if right > 2 * left or not steps[:, place].all():
         tail = spread[:, place + 1].max()
-        high = max(high, tail if place < 3 else 3 * most if steps[:, 2].all() else max(3 * most, 2 * tail))
+        high = max(high, tail if place < 3 else max(3 * most, 2 * tail if is_tied or not right else 0))
     if left > 2 * right or (not right and np.median(series) == spread.max()):
         low = min(low, spread.min() - np.ptp(spread))
     elif not steps[:, place - 1].all():
         low = min(low, spread.min())
     is_positive = _stays_positive(spread)
     if least > 0:
-        factor = min((most / least) ** 0.75, 5)
+        factor = min((most / least) ** 0.75, 5 + 15 / rows)
         high = max(high, most * factor)
-        if place == 3 and is_positive:
+        if place == 3 and is_positive and not (is_tied and spread[:, 2].min() == 0):
             low = max(low, least / (4 * factor))
     if place == 3 and spread.min() >= np.median(spread[:, 2]) / 3 >= 0 and rows >= _FEWEST_FOR_A_DEVIATION:
         low = max(low, 0)  # some values may cross zero, but hardly all
-    is_at_floor = low <= 0 or (spread.min() == 0 and place < 3 and low < least / 2)
+    is_at_floor = low <= 0 or (spread.min() == 0 and (place < 3 or is_tied) and low < least / 2)
     return (None if is_positive and is_at_floor else low), high

@@ -26,7 +26,7 @@ _COUNTS = {
 _OWN_VALUES = {"observed_value", "details", "partial_unexpected_list", "unexpected_list", "partial_missing_list"}
 _ROWS = {"unexpected_rows", "unexpected_index_list", "partial_unexpected_index_list"}
 # Types whose observed value is a count, a type or the names of columns.
-_ABOUT_SHAPE = re.compile(r"expect_table_|expect_column_(proportion_of|unique_value_count|to_exist|.*type)")
+_ABOUT_SHAPE = re.compile(r"expect_table_|expect_column_(proportion_of|null_rate|unique_value_count|to_exist|.*type)")
 _QUERIES = ("unexpected_rows_query", "base_query", "comparison_query")
 # Arguments that state a rule, as opposed to listing values of the column.
 _RULES = {
@@ -34,6 +34,7 @@ _RULES = {
     *("mostly", "min_value", "max_value", "strict_min", "strict_max", "threshold", "method", "multiplier"),
     *("regex", "regex_list", "like_pattern", "like_pattern_list", "match_on", "escape", "strftime_format"),
     *("type_", "type_list", "sum_total", "result_format", "condition_parser", "batch_id", "other_table_name"),
+    *("max_age", "max_ahead", "timezone", "statistic", "window", "min_runs", "deviations", "tolerance", "per"),
     "comparison_data_source_name",
 }
 
@@ -112,7 +113,8 @@ def _masked_result(result: Result, columns: _Sensitive) -> Result:
     }
     quoted = dict.fromkeys(_literals(changed, columns), MASK) if texts else {}
     scrubbed: dict[str, Any] = {key: _replaced(words, quoted) for key, words in texts.items()}
-    harmless = ("observed_value", "details") if known and _ABOUT_SHAPE.match(result.type) else ()
+    is_about_shape = _ABOUT_SHAPE.match(result.type) or result.kwargs.get("statistic") == "distinct_count"
+    harmless = ("observed_value", "details") if known and is_about_shape else ()
     return evolve(
         result,
         kwargs=kwargs if changed else result.kwargs,

@@ -16,14 +16,17 @@ _OF_COLUMN = {
     "median_to_be_between": "The median of {column!n} must be {range}",
     "min_to_be_between": "The minimum of {column!n} must be {range}",
     "most_common_value_to_be_in_set": "The most common value of {column!n} must be one of {value_set}",
+    "null_rate_to_be_usual": "The share of nulls in {column!n} must be as usual{by_weekday? for the weekday|}",
     "pair_values_a_to_be_greater_than_b": "{column_A!n} must be greater than {or_equal?or equal to |}{column_B!n}",
     "pair_values_to_be_equal": "{column_A!n} must equal {column_B!n}",
     "pair_values_to_be_in_set": "The pair of {column_A!n} and {column_B!n} must be one of {value_pairs_set}",
     "proportion_of_non_null_values_to_be_between": "The proportion of non-null values in {column!n} must be {range}",
     "proportion_of_unique_values_to_be_between": "The proportion of distinct values in {column!n} must be {range}",
     "quantile_values_to_be_between": "The quantiles of {column!n} must be in their ranges: {quantiles}",
+    "statistic_to_be_usual": "The {statistic!n} of {column!n} must be as usual{by_weekday? for the weekday|}",
     "stdev_to_be_between": "The standard deviation of {column!n} must be {range}",
     "sum_to_be_between": "The sum of {column!n} must be {range}",
+    "to_be_fresh": "The newest time in {column!n} must be at most {max_age!n} old, and at most {max_ahead!n} ahead",
     "to_exist": "The column {column!n} must exist{position}",
     "type_to_be": "The column {column!n} must have the type {type_!n}",
     "unique_value_count_to_be_between": "The number of distinct values in {column!n} must be {range}",
@@ -69,10 +72,12 @@ TEMPLATES = {
     "expect_table_columns_to_match_ordered_list": "The columns must be, in this order, {column_list!n}",
     "expect_table_columns_to_match_set": "The columns must {exact_match?be exactly|include} {column_set!n}",
     "expect_table_row_count_to_be_between": "The number of rows must be {range}",
+    "expect_table_row_count_to_be_usual": "The number of rows must be as usual{by_weekday? for the weekday|}",
     "expect_table_row_count_to_equal": "The number of rows must be {value}",
     "expect_table_row_count_to_equal_other_table": "The number of rows must equal that of {other_table_name!n}",
+    "expect_table_schema_to_be_unchanged": "The columns and their types must be those of the last good run",
     "unexpected_rows_expectation": "The query {unexpected_rows_query!n} must return no rows",
 }
 
 # What GX assumes when a suite leaves the argument out.
-DEFAULTS = {"exact_match": True, "match_on": "any"}
+DEFAULTS = {"exact_match": True, "match_on": "any", "statistic": "mean", "max_ahead": "1 day"}

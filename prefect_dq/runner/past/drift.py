@@ -1,6 +1,7 @@
 """Whether columns were added, removed or retyped since the last good run."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from attrs import evolve
 
@@ -40,7 +41,7 @@ def _recorded(result: Result, types: Mapping[str, str]) -> Result:
 
 def _last_schema(like: Result, batch: Validation, past: Past) -> dict[str, str] | None:
     # Partitions may differ for good, so a partition's own last run comes first.
-    for read in (lambda: past.of_partition(batch.identifiers), past.of_asset):
+    for read in (partial(past.of_partition, batch.identifiers), past.of_asset):
         for _, result in normal_results(read(), like):
             return {
                 name: word for name, _, word in (entry.rpartition(": ") for entry in result.result["observed_value"])
