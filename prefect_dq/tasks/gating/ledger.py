@@ -66,8 +66,10 @@ class Ledger:
     def record(self, entry: Entry) -> None:
         self.entries.setdefault(entry.key, entry)
 
-    def record_problem(self, name: str, problem: str, asset: str | None = None, status: Any = "errored") -> None:
-        validation = Validation(name, asset or name, {}, None, status, (), problem)
+    def record_problem(
+        self, name: str, problem: str, asset: str | None = None, status: Any = "errored", identifiers: Any = None
+    ) -> None:
+        validation = Validation(name, asset or name, identifiers or {}, None, status, (), problem)
         self.record(Entry(Report(name, name, (validation,)), stops=self.policy.on_failure != "continue"))
 
     def in_background(self, name: str, prepare: Callable[[], Callable[[], Any]]) -> None:

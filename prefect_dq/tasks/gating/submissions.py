@@ -12,6 +12,7 @@ from prefect.context import FlowRunContext
 from prefect.task_runners import TaskRunner
 from pydantic import PrivateAttr
 
+from prefect_dq.data.batch import Batch
 from prefect_dq.tasks.gating.ledger import VALIDATES, Checked, Entry, Ledger
 from prefect_dq.tasks.gating.policy import Policy
 
@@ -38,7 +39,7 @@ class _TrackingRunner(TaskRunner[Any]):
     def submit(self, task: Any, parameters: Any, wait_for: Any = None, dependencies: Any = None) -> Any:
         gated = task if task.isgenerator else _gated(task, self.ledger)
         future = self.runner.submit(task=gated, parameters=parameters, wait_for=wait_for, dependencies=dependencies)
-        self.ledger.collectors.append(partial(_collect, future, task, self.ledger))
+        self.ledger.collectors.append(partial(_collect, future, task, self.ledger, _labels_of(parameters)))
         return future
 
     def map(self, task: Any, parameters: Any, wait_for: Any = None) -> Any:
@@ -96,7 +97,16 @@ def _carrying(value: Any, ledger: Ledger) -> Any:
     return state
 
 
-def _collect(future: Any, task: Any, ledger: Ledger) -> None:
+def _labels_of(parameters: Any) -> dict[str, Any]:
+    """Which partition a task was given, for when its worker never says."""
+    batch = parameters.get("data")
+    # Other identifiers, and a column=value path, may hold the value of a column that the suite calls sensitive.
+    if not isinstance(batch, Batch) or "=" in f"{batch.asset}{batch.identifiers.get('partition', '=')}":
+        return {}
+    return {"asset": batch.asset, "identifiers": {"partition": batch.identifiers["partition"]}}
+
+
+def _collect(future: Any, task: Any, ledger: Ledger, labels: dict[str, Any]) -> None:
     try:
         future.wait()
         # `wait` leaves some runners' futures without their state, and this fetches it.
@@ -109,4 +119,4 @@ def _collect(future: Any, task: Any, ledger: Ledger) -> None:
         ledger.record(entry)
     finished = state.is_completed() and not isinstance(outcome, BaseException)
     if getattr(task.fn, VALIDATES, False) and not finished and not any(entry.stops for entry in entries or ()):
-        ledger.record_problem(task.name, f"The task ended as {state.name} before it had checked its data.")
+        ledger.record_problem(task.name, f"The task ended as {state.name} before it had checked its data.", **labels)
