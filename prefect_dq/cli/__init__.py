@@ -1,5 +1,6 @@
 """The `prefect-dq` command. Command modules import the library inside their functions, so that help is instant."""
 
+import traceback
 from importlib import import_module
 from typing import Any
 
@@ -28,7 +29,12 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except DataQualityError as error:
             click.echo(f"Error: {error}", err=True)
-            ctx.exit(EXIT_NOT_CHECKED)
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception:
+            # Python would exit with 1, which here means that the data failed.
+            traceback.print_exc()
+        ctx.exit(EXIT_NOT_CHECKED)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

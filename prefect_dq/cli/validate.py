@@ -33,6 +33,9 @@ def source_of(data: str, table: str | None, query: str | None, read: dict[str, A
 
     if table and query:
         raise click.UsageError("Give --table or --query, not both.")
+    scheme, is_url, _ = data.partition("://")
+    if is_url and not (table or query) and scheme.lower() not in ("s3", "s3a", "file", "http", "https"):
+        raise click.UsageError("DATA looks like a database. Say what to read with --table or --query.")
     if table:
         schema, _, name = table.rpartition(".")
         return SqlTable(data, name, schema=schema or None)

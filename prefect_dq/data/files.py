@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 # Past these sizes, data that is opened for validation is streamed.
-IN_MEMORY_BYTES = 256 * 2**20
+IN_MEMORY_BYTES = 512 * 2**20
 IN_MEMORY_PARQUET_CELLS = 20_000_000
 
 

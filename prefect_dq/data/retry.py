@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential_jitter
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential, wait_random
 
 from prefect_dq.errors import SourceError
 
@@ -18,6 +18,6 @@ def retry_outages(attempt: Callable[[], T]) -> T:
     return Retrying(
         retry=retry_if_exception(lambda error: isinstance(error, SourceError) and error.outage),
         stop=stop_after_attempt(ATTEMPTS),
-        wait=wait_exponential_jitter(FIRST_WAIT_SECONDS, jitter=FIRST_WAIT_SECONDS),
+        wait=wait_exponential(FIRST_WAIT_SECONDS) + wait_random(0, FIRST_WAIT_SECONDS),
         reraise=True,
     )(attempt)

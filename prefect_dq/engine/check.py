@@ -137,7 +137,9 @@ class Check:
         while error.__cause__ is not None:
             error = error.__cause__
         if isinstance(error, gx.MetricProviderError):
-            return self.errored("GX does not run this type on this kind of data. Some types run only in SQL, others never.")
+            return self.errored(
+                "GX does not run this type on this kind of data. Some types run only in SQL, others never."
+            )
         cause = f"It could not be computed ({type(error).__name__}). Check its arguments against the column's type."
         return self._result("errored", error=cause, error_detail=str(error)[:2000], engine=engine)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from great_expectations.compatibility.pydantic import ValidationError
 from great_expectations.constants import MAX_RESULT_RECORDS
+from great_expectations.exceptions import MetricProviderError
 from great_expectations.execution_engine import PandasExecutionEngine
 from great_expectations.expectations import registry
 from great_expectations.expectations.expectation import (
@@ -27,6 +28,7 @@ from great_expectations.validator.metrics_calculator import MetricsCalculator
 __all__ = [
     "MAX_RESULT_RECORDS",
     "MetricConfiguration",
+    "MetricProviderError",
     "ValidationError",
     "convert_to_json_serializable",
     "parse_result_format",

@@ -29,7 +29,7 @@ def batches_of(
 ) -> list[Batch]:
     """`asset` names data that has no name of its own."""
     if is_batch_request(data):
-        if not batch_parameters and (batch := runtime_batch(data, credentials)):
+        if project is None and not batch_parameters and (batch := runtime_batch(data, credentials)):
             return [batch]
         return (project or open_project(credentials=credentials)).batches(data, batch_parameters)
     if batch_parameters:

@@ -80,7 +80,7 @@ class RunGreatExpectationsValidation(ValidatingTask):
         return project_at(context_root_dir, options, context)
 
     def prepare_data(self, data: Any) -> Any:
-        """Hook: return the data to check in place of `data`, which is a frame (files are read first) or a SQL source."""
+        """Hook: what to check in place of `data`, which is a frame (files are read first) or a SQL source."""
         return data
 
     def render_artifact(self, report: Report) -> str:

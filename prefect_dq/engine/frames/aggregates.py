@@ -15,6 +15,7 @@ from prefect_dq.engine.frames.rules import RULES
 from prefect_dq.engine.literals import as_written
 from prefect_dq.engine.problems import NeedsGx
 
+HOLDING_PARTS = ("values", "numbers", "median", "distinct", "modes")
 _ROUNDING = {"nearest": np.around, "lower": np.floor, "higher": np.ceil}
 
 

@@ -8,7 +8,7 @@ from attrs import field, frozen
 
 from prefect_dq.engine import gx
 from prefect_dq.engine.check import Check
-from prefect_dq.engine.frames.aggregates import AGGREGATES, Aggregate, row_count
+from prefect_dq.engine.frames.aggregates import AGGREGATES, HOLDING_PARTS, Aggregate, row_count
 from prefect_dq.engine.frames.operand import Operand
 from prefect_dq.engine.frames.partitions import PARTITION
 from prefect_dq.engine.frames.rules import RULES, WINDOW_RULES, ByValue, by_value
@@ -31,6 +31,14 @@ class Compiled:
     samples: tuple[str, ...] = ()
     schema_metrics: tuple[str, ...] = ()
     by_value: str | None = None
+
+    @property
+    def holds_values(self) -> bool:
+        """Whether it needs many values at once, where other checks need only running totals."""
+        is_window = self.judge.map_metric in WINDOW_RULES
+        return is_window or any(
+            name.startswith(HOLDING_PARTS) for one in self.aggregates.values() for name in one.parts
+        )
 
 
 def scope_name(check: Check) -> str:

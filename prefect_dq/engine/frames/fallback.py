@@ -44,7 +44,10 @@ def violations_by_gx(check: Check, table: Table, partitions: Partitions) -> pl.S
 
 def _matching_rows(check: Check, table: Table, partitions: Partitions) -> Iterator[tuple[pd.DataFrame, Positions]]:
     # A custom metric may read any column.
-    frame = table.take(sampled_columns(check, table) if check.core_type and not check.has_own_logic else None)
+    reads_its_own = check.columns and check.core_type and not check.has_own_logic
+    frame = table.take(sampled_columns(check, table) if reads_its_own else None)
+    if check.judge.result_format.get("unexpected_index_column_names") and frame.index.names[0] is None:
+        frame = frame.reset_index(drop=True)  # GX looks these cells up by label, which may repeat
     in_scope = None
     if check.condition:
         tested = table.lazy(columns_in(check.condition)).select(matches(check.condition, table))

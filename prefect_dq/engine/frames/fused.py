@@ -36,7 +36,7 @@ class Pass:
             self._masked = self._frame.collect(engine="streaming" if rows > _ROWS_WORTH_STREAMING else "in-memory")
             self._frame = self._masked.lazy()
 
-        parts = {name: pl.col(name).sum() for name in masks}
+        parts = {"rows": pl.len(), **{name: pl.col(name).sum() for name in masks}}
         for one in compiled:
             for aggregate in (*one.aggregates.values(), one.looked_at):
                 parts.update(aggregate.parts if aggregate else {})

@@ -1,6 +1,8 @@
 """Takes marked rows out of a frame, in the frame's own library."""
 
 from collections.abc import Collection, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,11 @@ import pyarrow as pa
 
 def part(frame: Any, marks: Sequence[tuple[str, pl.Series]], column: str) -> tuple[Any, Any]:
     """The unmarked rows, and the marked ones with a column that joins the reasons of their marks."""
-    masks = pl.DataFrame({str(number): mask for number, (_, mask) in enumerate(marks)}, height=len(frame))
-    is_bad = masks.select(pl.any_horizontal(pl.repeat(False, len(frame)), *masks.columns)).to_series()
-    each_reason = [pl.when(str(number)).then(pl.lit(reason)) for number, (reason, _) in enumerate(marks)]
+    is_bad = reduce(or_, (mask for _, mask in marks), pl.repeat(False, len(frame), eager=True))
+    each_reason = [pl.when(mask.filter(is_bad)).then(pl.lit(reason)) for reason, mask in marks]
     reasons = pl.Series(dtype=pl.String)
     if marks:
-        reasons = masks.filter(is_bad).select(pl.concat_str(each_reason, separator="; ", ignore_nulls=True)).to_series()
+        reasons = pl.select(pl.concat_str(each_reason, separator="; ", ignore_nulls=True)).to_series()
 
     if isinstance(frame, pl.DataFrame):
         return frame.filter(~is_bad), frame.filter(is_bad).with_columns(reasons.alias(free_name(column, frame.columns)))

@@ -1,7 +1,7 @@
 """Runs checks on a frame or file: on the fast path where Polars gives GX's answer, else by GX, one at a time."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -19,10 +19,12 @@ from prefect_dq.engine.frames.types import verdict_on_type
 from prefect_dq.engine.problems import CannotEvaluate, NeedsGx
 from prefect_dq.report import Result
 
-# From here on, text columns are copied to Polars one after another instead of all at once.
+# From here on, text columns are copied to Polars one after another, and files are read a few columns at a time.
 _ROWS_WORTH_SAVING_MEMORY = 1_000_000
+_COLUMNS_A_STREAM = 5
 # Polars and NumPy add in different orders, so these differ in their last digits.
 _ROUNDED_METRICS = ("column.mean", "column.sum", "column.standard_deviation")
+_POLARS_FAILED = "Polars could not compute it"
 _FAILURES = (Exception, pl.exceptions.PanicException)
 
 
@@ -78,7 +80,9 @@ class FrameRun:
                 self._run_by_gx(check, str(reason))
             except _FAILURES as error:
                 self._errored(check, error)
-        self._run_fused(fused, scopes)
+        streams_much = not self._table.in_memory and self._table.rows > _ROWS_WORTH_SAVING_MEMORY
+        for together in _small_passes(fused) if streams_much else [fused]:
+            self._run_fused(together, scopes)
 
     def _run_type_check(self, check: Check) -> None:
         if (verdict := verdict_on_type(check, self._table)) is None:
@@ -87,7 +91,7 @@ class FrameRun:
 
     def _run_fused(self, fused: dict[Check, Compiled], scopes: dict[str, pl.Expr]) -> None:
         if not fused:
-            return None
+            return
         table = self._table
         needed = {name: scopes[name] for check in fused if check.condition for name in [scope_name(check)]}
         try:
@@ -99,16 +103,18 @@ class FrameRun:
             # One expression has spoilt the pass. Halving finds it, and the others keep their speed.
             items, half = list(fused.items()), len(fused) // 2
             if not half:
-                return self._run_by_gx(items[0][0], "Polars could not compute it")
+                self._run_by_gx(items[0][0], _POLARS_FAILED)
+                return
             self._run_fused(dict(items[:half]), scopes)
-            return self._run_fused(dict(items[half:]), scopes)
+            self._run_fused(dict(items[half:]), scopes)
+            return
         for check, compiled in fused.items():
             try:
                 self.results[check] = self._judge(check, compiled, counted, positions.get(compiled))
                 if self._keep_violations and compiled.violations is not None:
                     self.violations[check] = counted.violations(compiled)
             except _FAILURES as error:
-                self._run_by_gx(check, str(error) if isinstance(error, NeedsGx) else "Polars could not compute it")
+                self._run_by_gx(check, str(error) if isinstance(error, NeedsGx) else _POLARS_FAILED)
 
     def _judge(self, check: Check, compiled: Compiled, counted: Pass, positions: Any) -> list[Result]:
         names = self._table.names.all
@@ -142,6 +148,20 @@ class FrameRun:
 
     def _errored(self, check: Check, error: BaseException) -> None:
         self.results[check] = [check.errored(error)] * self._count
+
+
+def _small_passes(fused: dict[Check, Compiled]) -> Iterator[dict[Check, Compiled]]:
+    """Polars reads several row groups ahead, and buffers all of a pass's columns if one check holds values."""
+    yield from ({check: compiled} for check, compiled in fused.items() if compiled.holds_values)
+    together: dict[Check, Compiled] = {}
+    columns: set[str] = set()
+    for check in sorted((check for check in fused if not fused[check].holds_values), key=lambda one: one.all_columns):
+        if together and len(columns.union(check.all_columns)) > _COLUMNS_A_STREAM:
+            yield together
+            together, columns = {}, set()
+        together[check] = fused[check]
+        columns.update(check.all_columns)
+    yield together
 
 
 def _require_clear_of_bounds(check: Check, metrics: dict[str, Any]) -> None:

@@ -74,7 +74,7 @@ class PandasTable(Table):
 
     def lazy(self, names: Iterable[str]) -> pl.LazyFrame:
         columns = [series for name in dict.fromkeys(names) if (series := self._series(name)) is not None]
-        return pl.DataFrame(columns, height=self.rows).lazy()
+        return (pl.DataFrame(columns) if columns else pl.DataFrame(height=self.rows)).lazy()
 
     def take(self, names: Sequence[str] | None, positions: Positions | None = None) -> pd.DataFrame:
         if names is None:

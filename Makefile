@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+demo: .venv/.with-core  ## Run the main flow on good and on bad data
+	$(BIN)/prefect-dq demo
+
+test: .venv/.with-dev  ## Tests that need a server which is not installed are skipped
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/.with-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.with-dev .venv/.with-bench  ## Print the table of docs/performance.md
+	$(BIN)/python -m compileall -q prefect_dq
+	$(BIN)/python -m benchmarks $(ONLY)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --upgrade pip
+
+.venv/.with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter-out core,$*),[$*])"
+	touch $@

@@ -1,0 +1,91 @@
+"""A whole flow from an object on S3 to the artifact, on real MinIO and Prefect servers."""
+
+import io
+import os
+import sys
+import tempfile
+from contextlib import ExitStack
+
+import boto3
+import pandas as pd
+from great_expectations.core import ExpectationSuiteValidationResult
+from great_expectations.render.renderer import ValidationResultsPageRenderer
+from great_expectations.render.view import DefaultMarkdownPageView
+from prefect import flow, task
+from prefect.artifacts import create_markdown_artifact
+from prefect.cache_policies import NO_CACHE
+from prefect.settings import PREFECT_API_URL, temporary_settings
+
+from benchmarks.measure import gx_checkpoint, require_equal, timed
+from benchmarks.trips import mixed_suite, trips
+from prefect_dq import fetch_data, validate, write_data
+from tests.servers.process import free_port, serving
+
+SUITE = mixed_suite()
+CHECKPOINT = gx_checkpoint(SUITE)
+
+
+@flow
+def on_the_url(url):
+    return [validate(url, SUITE, on_failure="continue")]
+
+
+@flow
+def fetched_first(url):
+    return [validate(fetch_data(url), SUITE, on_failure="continue")]
+
+
+@task(cache_policy=NO_CACHE)
+def download(url):
+    bucket, key = url.removeprefix("s3://").split("/")
+    content = io.BytesIO(boto3.client("s3").get_object(Bucket=bucket, Key=key)["Body"].read())
+    return pd.read_csv(content) if key.endswith("csv") else pd.read_parquet(content)
+
+
+@task(cache_policy=NO_CACHE)
+def check(frame):
+    results = CHECKPOINT(frame)
+    validation = ExpectationSuiteValidationResult(
+        False, results, "suite", meta={"run_id": "run", "expectation_suite_name": "suite"}
+    )
+    create_markdown_artifact(DefaultMarkdownPageView().render(ValidationResultsPageRenderer().render(validation)))
+    return results
+
+
+@flow
+def by_hand(url):
+    return check(download(url))
+
+
+def start_servers(stack, folder):
+    s3, api = free_port(), free_port()
+    os.environ.update(AWS_ACCESS_KEY_ID="benchmark", AWS_SECRET_ACCESS_KEY="benchmark", AWS_DEFAULT_REGION="us-east-1")
+    os.environ.update(
+        AWS_ENDPOINT_URL=f"http://127.0.0.1:{s3}", MINIO_ROOT_USER="benchmark", MINIO_ROOT_PASSWORD="benchmark"
+    )
+    os.environ.update(MINIO_BROWSER="off", MINIO_UPDATE="off", PREFECT_HOME=folder)
+    stack.enter_context(serving(["minio", "server", f"{folder}/s3", "--address", f"127.0.0.1:{s3}"], s3))
+    stack.enter_context(
+        serving([sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(api)], api)
+    )
+    stack.enter_context(temporary_settings({PREFECT_API_URL: f"http://127.0.0.1:{api}/api"}))
+    boto3.client("s3").create_bucket(Bucket="trips")
+
+
+def rows():
+    frame = trips(2_000_000)
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        start_servers(stack, folder)
+        for name, target in (("Parquet", 3), ("CSV", 2.5)):
+            url = write_data.fn(frame, f"s3://trips/trips.{name.lower()}")
+            theirs, expected = timed(lambda url=url: by_hand(url))
+            for how, ours in (("`validate(url)`", on_the_url), ("`fetch_data`, `validate`", fetched_first)):
+                seconds, [report] = timed(lambda url=url, ours=ours: ours(url))
+                require_equal(report.validations[0], expected)
+                yield (
+                    f"A flow on 2 million rows of {name} on S3: {how}",
+                    "boto3, pandas and GX",
+                    seconds,
+                    theirs,
+                    target,
+                )

@@ -1,0 +1,56 @@
+"""Timing, plain GX as the yardstick, and the check that both sides gave the same results."""
+
+import logging
+import math
+import time
+import warnings
+from copy import copy
+
+import great_expectations as gx
+
+logging.getLogger("great_expectations").setLevel(logging.CRITICAL)
+
+
+def timed(work, repeats=3):
+    """The best time of `repeats`, and what the work returned."""
+    best = math.inf
+    for _ in range(repeats):
+        start = time.perf_counter()
+        value = work()
+        best = min(best, time.perf_counter() - start)
+    return best, value
+
+
+def gx_checkpoint(expectations):
+    """A function from a frame to GX's results, in the suite's order. Setting the checkpoint up is not timed."""
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = {"globally": False}
+    batches = (
+        context.data_sources.add_pandas("source")
+        .add_dataframe_asset("frames")
+        .add_batch_definition_whole_dataframe("all")
+    )
+    suite = context.suites.add(gx.ExpectationSuite("suite", [copy(expectation) for expectation in expectations]))
+    definition = context.validation_definitions.add(gx.ValidationDefinition(name="one", data=batches, suite=suite))
+    checkpoint = context.checkpoints.add(gx.Checkpoint(name="checkpoint", validation_definitions=[definition]))
+    order = {expectation.id: position for position, expectation in enumerate(suite.expectations)}
+
+    def run(frame):
+        with warnings.catch_warnings(action="ignore"):
+            [validation] = checkpoint.run({"dataframe": frame}).run_results.values()
+        return sorted(validation.results, key=lambda result: order[result.expectation_config.id])
+
+    return run
+
+
+def require_equal(validation, gx_results):
+    for ours, theirs in zip(validation.results, gx_results, strict=True):
+        expected = theirs.to_json_dict()["result"]
+        if (ours.status == "passed") != theirs.success or not _same(ours.result, expected):
+            raise AssertionError(f"{ours} differs from GX's {expected}")
+
+
+def _same(ours, theirs):
+    if isinstance(ours, dict):
+        return ours.keys() == theirs.keys() and all(_same(ours[key], theirs[key]) for key in ours)
+    return math.isclose(ours, theirs, rel_tol=1e-9) if isinstance(ours, float) else ours == theirs

@@ -1,0 +1,72 @@
+"""The same row checks on a Polars frame, against other validators."""
+
+import dataframely as dy
+import pandera.polars as pa
+import pointblank as pb
+import polars as pl
+
+from benchmarks.frames import ours
+from benchmarks.measure import timed
+from benchmarks.trips import NOT_NULL, PLATE, RANGES, SETS, row_checks, trips
+
+
+def by_pandera(frame):
+    def column(name):
+        checks = (
+            [pa.Check.in_range(*RANGES[name])]
+            if name in RANGES
+            else [pa.Check.isin(SETS[name])]
+            if name in SETS
+            else []
+        )
+        checks += {"plate": [pa.Check.str_matches(PLATE)], "borough": [pa.Check.str_length(3, 20)]}.get(name, [])
+        return pa.Column(checks=checks, nullable=name not in NOT_NULL, unique=name == "trip_id")
+
+    schema = pa.DataFrameSchema({name: column(name) for name in frame.columns})
+
+    def run():
+        try:
+            schema.validate(frame, lazy=True)
+        except pa.errors.SchemaErrors as errors:
+            return len(errors.schema_errors)
+        return 0
+
+    return run
+
+
+def by_dataframely(frame):
+    def column(name, dtype):
+        options = {"nullable": name not in NOT_NULL, "primary_key": name == "trip_id"}
+        options |= dict(zip(("min", "max"), RANGES.get(name, ()), strict=False))
+        options |= {"check": lambda values: values.is_in(SETS[name])} if name in SETS else {}
+        options |= {"plate": {"regex": PLATE}, "borough": {"min_length": 3, "max_length": 20}}.get(name, {})
+        return getattr(dy, dtype.base_type().__name__)(**options)
+
+    schema = type("Trips", (dy.Schema,), {name: column(name, dtype) for name, dtype in frame.schema.items()})
+    return lambda: len(schema.filter(frame)[1].counts())
+
+
+def by_pointblank(frame):
+    def run():
+        plan = pb.Validate(frame).col_vals_not_null(NOT_NULL).col_vals_regex("plate", PLATE).rows_distinct("trip_id")
+        plan = plan.col_vals_expr(pl.col("borough").str.len_chars().is_between(3, 20))
+        for name, bounds in RANGES.items():
+            plan = plan.col_vals_between(name, *bounds, na_pass=True)
+        for name, values in SETS.items():
+            plan = plan.col_vals_in_set(name, values)
+        return sum(count > 0 for count in plan.interrogate().n_failed().values())
+
+    return run
+
+
+def rows():
+    frame, suite = pl.from_pandas(trips(5_000_000)), row_checks()
+    seconds, report = timed(lambda: ours(frame, suite), 5)
+    failed = sum(result.status == "failed" for result in report.validations[0].results)
+    times = {}
+    for make in (by_pandera, by_dataframely, by_pointblank):
+        times[make.__name__.removeprefix("by_")], found = timed(make(frame))
+        if found != failed:
+            raise AssertionError(f"{make.__name__} found {found} failing checks, and we found {failed}")
+    fastest = min(times, key=times.get)
+    yield "5 million rows in Polars, row checks", f"{fastest}, the fastest of three", seconds, times[fastest], 2

@@ -1,0 +1,121 @@
+"""Row conditions in each spelling, and those that are refused."""
+
+import random
+
+import great_expectations.expectations as gxe
+import pandas as pd
+import pytest
+from great_expectations.expectations.row_conditions import Column
+
+from prefect_dq import limits, validate
+from tests.checking import between, result_on
+
+FRAME = pd.DataFrame(
+    {
+        "x": [0, 1, 2, 3],
+        "k": ["a", "b", "c", None],
+        "unit price": [1.5, 2.5, None, 4.0],
+        "open": [True, False, True, False],
+        "at": pd.to_datetime(["2026-01-01", "2026-02-01", "2026-03-01", None]),
+        "mixed": [1, "1", None, 2.5],
+    }
+)
+
+
+def matching(condition, parser="pandas"):
+    """The result of an expectation that every row fails, so that its samples are the matching rows."""
+    return result_on(FRAME, between(min_value=100, row_condition=condition, condition_parser=parser))
+
+
+@pytest.mark.parametrize(
+    ("condition", "parser", "rows"),
+    [
+        ('k == "a" | k == "c"', "pandas", [0, 2]),
+        ('k != "a"', "pandas", [1, 2, 3]),
+        ('k == ["a", "b"] and not open', "pandas", [1]),
+        ("`unit price` >= 2.5", "pandas", [1, 3]),
+        ("1 <= x < 3", "pandas", [1, 2]),
+        ("x % 2 == 1 & k.notna()", "pandas", [1]),
+        ('at >= "2026-02-01"', "pandas", [1, 2]),
+        ("at.dt.month == 3", "pandas", [2]),
+        ('k.str.contains("(?=[ab])")', "pandas", [0, 1]),
+        ('k.str.upper().isin(["B"])', "pandas", [1]),
+        ("x.between(2, 9)", "pandas", [2, 3]),
+        ("mixed == 1", "pandas", [0]),
+        ('k == "a|b" or x == 3', "pandas", [3]),
+        ('col("k")=="b" | col("k")=="a"', "great_expectations", [0, 1]),
+        ('col("k").notNull() & col("x")>1', "great_expectations__experimental__", [2]),
+        ('col("at")>date("2026-01-15")', "great_expectations", [1, 2]),
+        ("k IS NULL OR (x <> 0 AND k = 'b')", "spark", [1, 3]),
+        ((Column("x") > 0) & Column("k").is_in(["a", "b"]) | Column("k").is_null(), None, [1, 3]),
+        ({"type": "comparison", "column": {"name": "k"}, "operator": "NOT_IN", "parameter": ["a"]}, None, [1, 2, 3]),
+    ],
+)
+def test_a_condition_picks_its_rows(condition, parser, rows):
+    assert matching(condition, parser).result["partial_unexpected_list"] == rows
+
+
+def test_a_live_expectation_keeps_its_condition():
+    live = gxe.ExpectColumnMaxToBeBetween(column="x", max_value=1, row_condition=Column("x") < Column("unit price"))
+    assert validate.fn(FRAME, [live], on_failure="continue").validations[0].results[0].result == {"observed_value": 3}
+
+
+def test_a_condition_that_matches_nothing_is_skipped():
+    assert matching('k == "A"').status == "skipped"
+
+
+@pytest.mark.parametrize(
+    ("condition", "cause"),
+    [
+        ("kk == 1", "no column 'kk'"),
+        ("k > 1", "another type"),
+        ("k ==", "not a valid expression"),
+        ("k == @outside", "not a valid expression"),
+        ("k == None", "isnull"),
+        ("1 == 1", "names no column"),
+        ('at > "2026-01-01T00:00:00Z"', "time zone"),
+        ("x" + " + 1" * 200 + " > 0", "nested"),
+        ("(" * 5_000 + "x > 0" + ")" * 5_000, "refused"),
+        ("x > 0" + " " * limits.CONDITION_CHARACTERS, "longer than"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_condition_is_an_error_with_its_cause(condition, cause):
+    result = matching(condition)
+    assert result.status == "errored" and cause in result.error
+
+
+def test_a_condition_runs_no_code(tmp_path):
+    target = tmp_path / "written.csv"
+    for condition in (
+        f"x.to_csv('{target}')",
+        {"type": "pass_through", "pass_through_filter": f"open('{target}', 'w')"},
+    ):
+        assert "refused" in matching(condition).error
+    assert not target.exists()
+
+
+def test_any_text_gives_a_result_or_a_named_cause():
+    words = [
+        "x",
+        "k",
+        "at",
+        "open",
+        "mixed",
+        "`unit price`",
+        "1",
+        "-2.5",
+        "1e999",
+        '"a"',
+        "None",
+        "True",
+        "[1, 2]",
+        "[]",
+    ]
+    words += [*"()[],.`'\"~&|+-*/%<>@\\\0é", "==", "!=", " in ", " not ", " and ", " or ", " is ", "col", "date", "abs"]
+    words += [".isnull()", ".str.len()", ".isin(", ".dt.year", '.str.contains("(")', "lambda", "9" * 30]
+    chance = random.Random(0)
+    for _ in range(1_500):
+        text = "".join(chance.choices(words, k=chance.randint(1, 5)))
+        result = matching(text, chance.choice(["pandas", "spark"]))
+        assert result.error_detail is None, text
