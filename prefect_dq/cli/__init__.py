@@ -34,7 +34,7 @@ class _Commands(click.Group):
         except Exception:
             # Python would exit with 1, which here means that the data failed.
             traceback.print_exc()
-        ctx.exit(EXIT_NOT_CHECKED)
+        raise click.exceptions.Exit(EXIT_NOT_CHECKED)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

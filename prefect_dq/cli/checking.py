@@ -44,7 +44,7 @@ partition_flag = click.option(
     help="Take each partition by itself.",
 )
 
-_FLAGS = (
+_FLAGS: tuple[Any, ...] = (
     click.option("--project", type=click.Path(), help="The GX project. By default, gx/ or great_expectations/."),
     click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, alone on standard output."),
     click.option("--junit", type=click.Path(dir_okay=False), help="Also write the report to this file as JUnit XML."),

@@ -9,14 +9,13 @@ from typing import Any
 
 from great_expectations.compatibility.pydantic import ValidationError
 from great_expectations.constants import MAX_RESULT_RECORDS
-from great_expectations.exceptions import MetricProviderError
-from great_expectations.execution_engine import PandasExecutionEngine
+from great_expectations.exceptions.exceptions import MetricProviderError
+from great_expectations.execution_engine.pandas_execution_engine import PandasExecutionEngine
 from great_expectations.expectations import registry
 from great_expectations.expectations.expectation import (
     ColumnAggregateExpectation,
     ColumnMapExpectation,
     ColumnPairMapExpectation,
-    Expectation,
     MulticolumnMapExpectation,
 )
 from great_expectations.expectations.expectation_configuration import parse_result_format
@@ -93,7 +92,7 @@ class Judge:
         self.result_format = dict(result_format)
         self.arguments: Mapping[str, Any] = expectation.__dict__
         self.map_metric: str | None = getattr(expectation, "map_metric", None)
-        self._expectation = kept = object.__new__(_with_kept_configuration(type(expectation)))
+        self._expectation = kept = object.__new__(_with_kept_configuration(expectation.__class__))
         kept.__setstate__(expectation.__getstate__())
         configuration = expectation.configuration
         configuration.to_domain_obj = lambda: kept
@@ -142,10 +141,6 @@ class Judge:
 
     def _runtime(self) -> dict[str, Any]:
         return {"result_format": dict(self.result_format)}
-
-
-def is_expectation_class(candidate: Any) -> bool:
-    return isinstance(candidate, type) and issubclass(candidate, Expectation)
 
 
 def pandas_engine(frame: Any) -> Any:

@@ -4,6 +4,7 @@ import pickle
 import re
 import threading
 from collections.abc import Mapping
+from copy import deepcopy
 from datetime import date
 from typing import Any
 
@@ -60,7 +61,7 @@ def _planned_check(spec: ExpectationSpec, parameters: Mapping[str, Any], result_
             check = _planned.get((implementation, frozen_content))
         if check is None:
             # A private copy, so that a caller who edits a list in place does not edit the kept plan.
-            own = ExpectationSpec(*pickle.loads(frozen_content)[:-1], implementation=spec.implementation)
+            own = evolve(spec, kwargs=deepcopy(spec.kwargs), meta=deepcopy(spec.meta))
             check = _check(own, implementation, result_format)
             with _planned_lock:
                 _planned[implementation, frozen_content] = check
@@ -109,6 +110,7 @@ def _check(spec: ExpectationSpec, implementation: Any, result_format: Any) -> Ch
 def _expectation(implementation: Any, arguments: dict[str, Any]) -> Any:
     bounds = {name: arguments[name] for name in ("min_value", "max_value") if name in arguments}
     # GX makes floats of bounds, which moves integers past 2**53.
+    as_written: dict[str, Any]
     as_written = {name: bound for name, bound in bounds.items() if isinstance(bound, int) and abs(bound) > 2**53}
     try:
         expectation = implementation(**arguments)

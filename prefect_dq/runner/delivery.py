@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from attrs import evolve, field, frozen
+from attrs import evolve, frozen
 
 from prefect_dq.errors import DataQualityError, DeliveryFailed, ProjectError, ValidationFailed, did_you_mean
 from prefect_dq.outputs.destinations import open_store
@@ -20,7 +20,7 @@ Output = Callable[[Report], Any]
 @frozen
 class Delivered:
     report: Report
-    failures: tuple[str, ...] = field(converter=tuple, default=())
+    failures: tuple[str, ...] = ()
 
 
 def result_store(run: Run) -> ResultStore | None:
@@ -63,7 +63,7 @@ def deliver(run: Run, report: Report, outputs: Mapping[str, Output] | None = Non
         store = result_store(run) if run.options.notify_on == "change" else None
         notify(report, targets, run.options.notify_on, LastState(store, not keep) if store else None, attempt)
     run_actions(run.checkpoint.actions if run.checkpoint else (), attempt)
-    return Delivered(report, failures)
+    return Delivered(report, tuple(failures))
 
 
 def raise_for(delivered: Delivered, stop: bool) -> None:

@@ -34,7 +34,7 @@ class ValidatingTask(Task[..., Any]):
         task_options.setdefault("name", type(self).__name__)
         super().__init__(fn=self._entry(), **self._guarded(task_options))
 
-    def with_options(self, **arguments: Any) -> Self:  # type: ignore[override]
+    def with_options(self, **arguments: Any) -> Self:
         """A copy of the same class with other task options or call defaults."""
         changed = copy(self)
         task_options = changed._take_defaults(arguments)
@@ -45,7 +45,7 @@ class ValidatingTask(Task[..., Any]):
     def __get__(self, instance: Any, owner: Any) -> Self:
         return self
 
-    def __call__(self, *args: Any, return_state: bool = False, **kwargs: Any) -> Any:  # type: ignore[override]
+    def __call__(self, *args: Any, return_state: bool = False, **kwargs: Any) -> Any:
         # Asked for a result, Prefect returns None for a task that it skipped, and the state for a named one.
         state: Any = super().__call__(*args, return_state=True, **kwargs)
         if inspect.isawaitable(state):

@@ -17,7 +17,7 @@ from prefect import Flow
 from prefect_dq.errors import ProjectError
 from prefect_dq.report import Report
 from prefect_dq.runner.options import OptionArguments
-from prefect_dq.tasks.gating.ledger import Ledger, current_ledger
+from prefect_dq.tasks.gating.ledger import Ledger, current_policy
 from prefect_dq.tasks.gating.policy import policy_of
 from prefect_dq.tasks.gating.submissions import tracking
 
@@ -55,7 +55,7 @@ def quality_gate(
     }
     own |= {"tags": tags, "check_once": check_once, "check_orphans": check_orphans}
     if config is None:
-        policy_of({**own, **options}, None, (ledger := current_ledger()) and ledger.policy)
+        policy_of({**own, **options}, None, current_policy())
     return Gate({**own, **options}, config)
 
 
@@ -74,8 +74,7 @@ class Gate:
 
         if self._ledger:
             raise ProjectError("This gate is already open. Call quality_gate() again for another block.")
-        outer = current_ledger()
-        policy = policy_of(self._arguments, self._config, outer and outer.policy)
+        policy = policy_of(self._arguments, self._config, current_policy())
         self._project, self._expected = expected_suites(policy)
         self._started_at = datetime.now(UTC)
         self._ledger = Ledger(policy)

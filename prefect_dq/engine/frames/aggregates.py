@@ -16,7 +16,7 @@ from prefect_dq.engine.literals import as_written
 from prefect_dq.engine.problems import NeedsGx
 
 HOLDING_PARTS = ("values", "numbers", "median", "distinct", "modes")
-_ROUNDING = {"nearest": np.around, "lower": np.floor, "higher": np.ceil}
+_ROUNDING: dict[str, Any] = {"nearest": np.around, "lower": np.floor, "higher": np.ceil}
 
 
 @frozen(eq=False)

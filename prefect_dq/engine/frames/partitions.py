@@ -32,7 +32,9 @@ class Partitions:
             return
         self._columns = [key.column for key in partitioning.keys]
         self._keys = {f"key {position}": _key(table, key) for position, key in enumerate(partitioning.keys)}
-        found = table.lazy(self._columns).group_by(**self._keys).len().collect(engine="streaming")
+        found = (
+            table.lazy(self._columns).with_columns(**self._keys).group_by(*self._keys).len().collect(engine="streaming")
+        )
         if found.height > limits.PARTITIONS and not partitioning.chosen and partitioning.window is None:
             raise too_many_partitions(key.name for key in partitioning.keys)
         keys = zip(*(python_values(found[name]) for name in self._keys), strict=True)

@@ -97,7 +97,7 @@ def _unique(*columns: Operand) -> pl.Expr:
         raise NeedsGx("Polars compares the column's type differently")
     if len(columns) == 1:
         return columns[0].expr.map_batches(_is_unique, pl.Boolean)
-    rows = pl.struct(**{str(position): x.expr for position, x in enumerate(columns)})
+    rows = pl.struct([x.expr.alias(str(position)) for position, x in enumerate(columns)])
     scope = columns[0].scope
     return (rows if scope is None else pl.when(scope).then(rows)).map_batches(_is_unique, pl.Boolean)
 
@@ -174,7 +174,7 @@ def _sum_equal(*columns: Operand, sum_total: Any) -> pl.Expr:
     # From eight columns on, NumPy adds in another order, which rounds differently.
     if not kinds <= {"integer", "float"} or len(columns) >= 8:
         raise NeedsGx("Polars rounds the sum differently")
-    return reduce(pl.Expr.add, (x.number() for x in columns)) == sum_total
+    return reduce(pl.Expr.add, (x.number() for x in columns)).eq(sum_total)
 
 
 def _same(a: Operand, b: Operand) -> pl.Expr:

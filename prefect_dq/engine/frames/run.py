@@ -130,7 +130,7 @@ class FrameRun:
                     partition
                 ]
                 metrics |= next(sampled) if sampled else no_samples(compiled)
-            looked_at = compiled.looked_at and counted.value(compiled.looked_at, partition)
+            looked_at = counted.value(compiled.looked_at, partition) if compiled.looked_at else None
             verdict = compiled.judge.verdict(metrics | constants)
             results.append(check.decided(verdict, looked_at, engine, compiled.by_value))
         return results

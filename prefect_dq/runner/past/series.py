@@ -38,6 +38,7 @@ class Past:
     def __init__(self, store: ResultStore, suite: str, asset: str) -> None:
         self._store, self._names = store, (suite, asset)
         self._of_asset: list[Earlier] | None = None
+        self._of_partition: tuple[Identifiers, list[Earlier]] | None = None
 
     def of_asset(self) -> list[Earlier]:
         if self._of_asset is None:
@@ -45,7 +46,10 @@ class Past:
         return self._of_asset
 
     def of_partition(self, identifiers: Identifiers) -> list[Earlier]:
-        return self._read(identifiers)
+        # A partition's checks are judged together, so only the last one needs keeping.
+        if self._of_partition is None or self._of_partition[0] != identifiers:
+            self._of_partition = identifiers, self._read(identifiers)
+        return self._of_partition[1]
 
     def series(self, identifiers: Identifiers, per: Collection[str] | None) -> Iterator[list[Earlier]]:
         """The runs to compare a batch with, best choice first.

@@ -111,6 +111,10 @@ def current_ledger() -> Ledger | None:
     return _CURRENT.get()
 
 
+def current_policy() -> Policy | None:
+    return ledger.policy if (ledger := _CURRENT.get()) else None
+
+
 @contextmanager
 def errors_recorded(name: str) -> Iterator[None]:
     """A check that could not be made counts as errored in the gate, even if someone catches the error."""

@@ -9,7 +9,7 @@ from attrs import field, frozen
 from prefect_dq.errors import ProjectError
 from prefect_dq.runner.options import Options, as_names
 
-_OWN = {
+_OWN: dict[str, Any] = {
     "name": str,
     "context_root_dir": str | os.PathLike,
     "parallel": bool,
@@ -41,7 +41,7 @@ def policy_of(arguments: Mapping[str, Any], config: Any, outer: Policy | None) -
     layers = [arguments, _configured(config)]
     own = {name: value for layer in layers for name, value in layer.items() if name in _OWN and value is not None}
     for name, value in own.items():
-        if not isinstance(value, _OWN[name]) or (name == "max_in_flight" and value < 1):  # type: ignore[arg-type]
+        if not isinstance(value, _OWN[name]) or (name == "max_in_flight" and int(value) < 1):
             raise ProjectError(f"The gate's option {name} cannot be {value!r}.")
     shared = [{name: value for name, value in layer.items() if name not in _OWN} for layer in layers]
     inherited = {**outer.options, "notify": None} if outer else {}

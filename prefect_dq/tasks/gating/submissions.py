@@ -28,7 +28,7 @@ class _TrackingRunner(TaskRunner[Any]):
     """Stands in front of the flow's own task runner."""
 
     def __init__(self, runner: Any, ledger: Ledger) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.runner = runner
         self.ledger = ledger
         self._started = True
