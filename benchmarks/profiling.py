@@ -35,11 +35,14 @@ TUNED_ON = {
     "sp500": Table("gt", _by("date", "M"), first=600),
     "txhousing": Table("ggplot2", lambda frame: frame.year * 100 + frame.month),
     "covid_testing": Table("medicaldata", lambda frame: frame.pan_day, first=50),
+    "hotel_rates": Table("modeldata", _by("arrival_date", "W"), first=1),
 }
 HELD_OUT = {
     "MplsStops": Table("carData", _by("date", "D")),
-    "hotel_rates": Table("modeldata", _by("arrival_date", "W"), first=1),
     "birds": Table("openintro", _by("date", "M")),
+    "Birthdays": Table("mosaicData", _by("date", "D")),
+    "mn_police_use_of_force": Table("openintro", _by("response_datetime", "W"), first=1),
+    "movielens": Table("dslabs", lambda frame: pd.to_datetime(frame.timestamp, unit="s").dt.to_period("M"), first=60),
 }
 
 

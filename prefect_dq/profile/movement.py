@@ -44,7 +44,9 @@ def moves(column: Column) -> bool:
     words = _words(column.name)
     if column.kind == "text" and column.sample and all(map(_TIME_TEXT.search, column.sample)):
         return True
-    if "per" not in words and not _ABOUT_DATES.isdisjoint(words[-1:]):
+    # Such as "sales_last_year".
+    is_amount = column.kind in ("float", "decimal") and len(words) > 1 and words[-1] in (*_CALENDAR, "day", "period")
+    if "per" not in words and not is_amount and not _ABOUT_DATES.isdisjoint(words[-1:]):
         return True
     if column.is_flat:
         return len(column.values or ()) != 1 or is_named_as_id(column)

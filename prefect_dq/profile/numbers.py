@@ -136,8 +136,8 @@ def _quantile_band(spread: Series, place: int, rows: float) -> Band:
     # In a skewed column, a bad day moves many values into what was the tail. Among ties, a quantile jumps.
     steps = np.diff(spread, axis=1)
     is_tied = rows >= _FEWEST_FOR_A_DEVIATION and not steps[:, 1:3].all()
-    if right > 2 * left or not steps[:, place].all():
-        tail = spread[:, place + 1].max()
+    if right > 2 * left or is_tied or not steps[:, place].all():
+        tail = spread[:, place + 1].max() if right else spread.max()
         high = max(high, tail if place < 3 else max(3 * most, 2 * tail if is_tied or not right else 0))
     if left > 2 * right or (not right and np.median(series) == spread.max()):
         low = min(low, spread.min() - np.ptp(spread))

@@ -201,3 +201,12 @@ def test_any_data_passes_its_own_suite(rows, partitions):
 def test_refusals(data, options, cause):
     with pytest.raises(ProjectError, match=cause):
         profile_data.fn(data, **options)
+
+
+def test_a_column_of_mostly_zeros_may_hold_a_few_more_values():
+    def visits(seed, share):
+        random = np.random.default_rng(seed)
+        return pd.DataFrame({"earlier": random.integers(1, 40, 300) * (random.random(300) < share)})
+
+    suite = profile_data.fn({seed: visits(seed, 0.05) for seed in range(14)})
+    assert [status(visits(99, 0.2) * factor, suite) for factor in (1, 100)] == ["passed", "failed"]
