@@ -1,8 +1,9 @@
 """What `run` and `validate` share: their flags, their output and their exit codes."""
 
 import json
+import sys
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -73,20 +74,20 @@ def checking_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def check(make_run: "Callable[[Options], Run]", as_json: bool, junit: str | None, no_store: bool, **flags: Any) -> None:
-    from contextlib import redirect_stdout
-
     from prefect_dq.data.storage import locate
     from prefect_dq.outputs.junit import render_junit
     from prefect_dq.outputs.terminal import print_report
-    from prefect_dq.runner.delivery import deliver
+    from prefect_dq.runner.delivery import Output, deliver
     from prefect_dq.runner.execution import execute
     from prefect_dq.runner.options import Options
 
-    outputs = {"The JUnit file": lambda report: locate(Path(str(junit))).write(render_junit(report).encode())}
+    outputs: dict[str, Output] = {}
+    if junit:
+        outputs["The JUnit file"] = lambda report: locate(junit).write(render_junit(report).encode())
     # Plugins and actions may print, which must not spoil the JSON.
-    with redirect_stdout(click.get_text_stream("stderr")):
+    with redirect_stdout(sys.stderr):
         run = make_run(Options.of(flags, {"store": False} if no_store else {}))
-        delivered = deliver(run, execute(run), outputs if junit else {})
+        delivered = deliver(run, execute(run), outputs)
     report = delivered.report
     if as_json:
         click.echo(json.dumps(report.to_dict(), indent=2))

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, Unpack, cast
 
 from attrs import frozen
 from prefect import Task
+from prefect.context import TaskRunContext
 from prefect.transactions import get_transaction
 
 from prefect_dq.errors import ProjectError, did_you_mean
@@ -50,10 +51,16 @@ def validated(
             return cast(F, guard.around(target))
         task: Any = copy(target)
         task.fn = guard.around(task.fn)
-        task.retry_condition_fn = partial(may_retry, task.retry_condition_fn)
         return cast(F, task)
 
     return decorate
+
+
+def _stop_retrying_verdicts() -> None:
+    """Under `@task`, the decorator first meets its task when that runs."""
+    task: Any = context.task if (context := TaskRunContext.get()) else None
+    if task and getattr(task.fn, VALIDATES, False) and getattr(task.retry_condition_fn, "func", None) is not may_retry:
+        task.retry_condition_fn = partial(may_retry, task.retry_condition_fn)
 
 
 @frozen
@@ -87,6 +94,7 @@ class _Guard:
 
     def check_inputs(self, fn: Callable[..., Any], args: Any, kwargs: Any) -> None:
         inherited(self.folder, self.options)  # so that a wrong policy is refused before the task does anything
+        _stop_retrying_verdicts()
         bound = inspect.signature(fn).bind(*args, **kwargs)
         bound.apply_defaults()
         for parameter, dataset in self.inputs.items():

@@ -14,7 +14,16 @@ from prefect import flow, task
 from prefect.task_runners import ProcessPoolTaskRunner, ThreadPoolTaskRunner
 from prefect_dask import DaskTaskRunner
 
-from prefect_dq import DeliveryFailed, ProjectError, QualityPolicy, ValidationFailed, quality_gate, validate, validated
+from prefect_dq import (
+    DeliveryFailed,
+    ProjectError,
+    QualityPolicy,
+    ValidationFailed,
+    quality_gate,
+    split_rows,
+    validate,
+    validated,
+)
 from tests.checking import between, not_null
 
 GOOD, BAD = pd.DataFrame({"x": [1, 2]}), pd.DataFrame({"x": [1, 9]})
@@ -160,6 +169,30 @@ def test_async_tasks_under_an_async_gate(server, project):
         asyncio.run(pipeline())
     assert verdicts(failure.value.report) == [("orders.small", "passed"), ("orders.small", "failed")]
     assert len(attempts) == 2
+
+
+def test_a_task_is_retried_for_its_own_errors_but_not_for_bad_data(server, project):
+    outcomes = [OSError(), BAD, GOOD]
+
+    @task(retries=5)
+    @validated(output="orders", context_root_dir=project)
+    def extract():
+        if isinstance(outcome := outcomes.pop(0), OSError):
+            raise outcome
+        return outcome
+
+    with pytest.raises(ValidationFailed):
+        extract()
+    assert len(outcomes) == 1
+
+
+def test_the_summary_names_every_quarantine_and_no_bystanding_project(project, monkeypatch):
+    monkeypatch.chdir(project.parent)
+    with quality_gate() as gate:
+        for name in ("first", "second"):
+            split_rows.fn(BAD, SMALL, max_bad_fraction=0.5, quarantine=f"{name}.parquet")
+    assert gate.report.status == "warned"
+    assert "first.parquet" in gate.report.to_markdown() and "second.parquet" in gate.report.to_markdown()
 
 
 def test_bad_output_is_not_cached_past_its_check(server, project):

@@ -8,7 +8,7 @@ from prefect.runtime import flow_run
 
 from prefect_dq.errors import DataQualityError, ProjectError
 from prefect_dq.project import Project, find_project_root
-from prefect_dq.report import Report
+from prefect_dq.report import Quarantine, Report
 from prefect_dq.runner.delivery import Delivered, raise_for, require_deliverable
 from prefect_dq.runner.options import Options
 from prefect_dq.runner.run import Run, project_at
@@ -63,8 +63,10 @@ def summarise(
 
 def _record_gaps(ledger: Ledger, name: str, expected: Mapping[str, str]) -> None:
     ran = {validation.suite for entry in ledger.entries.values() for validation in entry.report.validations}
+    # A project that merely lies in the working directory is not this pipeline's, unless one of its datasets was met.
+    is_in_use = ledger.policy.folder is not None or bool(ran & expected.keys())
     for suite, dataset in expected.items():
-        if suite not in ran:
+        if is_in_use and suite not in ran:
             ledger.record_problem(suite, _ORPHAN, dataset, "failed")
     if not ledger.entries:
         if ledger.policy.tags is not None:
@@ -91,5 +93,11 @@ def _merged(run: Run, entries: list[Entry]) -> Report:
         seconds=(datetime.now(UTC) - run.started_at).total_seconds(),
         commit=next((report.commit for report in by_urgency if report.commit), None),
         docs_url=next((report.docs_url for report in by_urgency if report.docs_url), None),
-        quarantine=next((report.quarantine for report in by_urgency if report.quarantine), None),
+        quarantine=_together([report.quarantine for report in reports if report.quarantine]),
     )
+
+
+def _together(parts: list[Quarantine]) -> Quarantine | None:
+    urls = ", ".join(part.url for part in parts if part.url)
+    bad_rows, total_rows = sum(part.bad_rows for part in parts), sum(part.total_rows for part in parts)
+    return Quarantine(bad_rows, total_rows, urls or None) if parts else None
