@@ -1,17 +1,16 @@
 """How well learned suites judge later data, and how long learning takes. Needs the `bench` extra.
 
-python benchmarks/profiling.py [--timing] [TABLE ...]
+python -m benchmarks.profiling [TABLE ...]
 """
 
 import argparse
-import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-import great_expectations as gx
 import numpy as np
 import pandas as pd
 
+from benchmarks.measure import gx_checkpoint, timed
 from prefect_dq import profile_data, validate
 
 LEARNED, CHECKED = 14, 30
@@ -146,17 +145,10 @@ def rows(count: int = 5_000_000) -> Iterator[tuple[str, str, float, float, float
     """The work, what it is compared with, our seconds, theirs, and the least ratio of theirs to ours."""
     frame = wide_frame(count)
     profile_data.fn(frame.head(1_000))  # imports are not timed
-    started = time.perf_counter()
-    suite = profile_data.fn(frame)
-    ours = time.perf_counter() - started
-
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = {"globally": False}
-    batch = context.data_sources.add_pandas("frames").read_dataframe(frame)
-    started = time.perf_counter()
-    result = batch.validate(suite)
-    theirs = time.perf_counter() - started
-    if not result.success:
+    ours, suite = timed(lambda: profile_data.fn(frame), 2)
+    checkpoint = gx_checkpoint(suite.expectations)
+    theirs, results = timed(lambda: checkpoint(frame), 1)
+    if not all(result.success for result in results):
         raise RuntimeError("The learned suite does not pass on its own data in plain GX.")
     against = f"plain GX validating them with the {len(suite.expectations)} learned expectations"
     yield f"Profile {count:,} rows by {frame.shape[1]} columns", against, ours, theirs, 1.0
@@ -166,10 +158,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=[*TUNED_ON, *HELD_OUT])
     parser.add_argument("--learned", type=int, default=LEARNED, help="learn from only the last so many periods")
-    parser.add_argument("--timing", action="store_true", help="time 5 million rows instead")
     chosen = parser.parse_args()
-    if chosen.timing:
-        for work, against, ours, theirs, _ in rows():
-            print(f"{work}: {ours:.2f} s; {against}: {theirs:.2f} s")
-    else:
-        print_quality(chosen.tables, chosen.learned)
+    print_quality(chosen.tables, chosen.learned)

@@ -1,25 +1,15 @@
-"""30 expectations on 1 million rows in PostgreSQL and MariaDB, beside plain GX and a hand-written query.
+"""30 expectations on 1 million rows in PostgreSQL and MariaDB, beside plain GX and a hand-written query."""
 
-Run from the repository's root: python -m benchmarks.sql
-"""
-
-import logging
 import math
-import os
-import sys
-import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
-
-os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
-sys.path.insert(0, str(Path(__file__).parents[1]))  # the servers are those of the tests
 
 import great_expectations as gx
 import great_expectations.expectations as gxe
 from great_expectations.core.partitioners import PartitionerColumnValue
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
+from benchmarks.measure import timed
 from prefect_dq import SqlTable, validate
 from tests.servers.databases import mariadb, new_database, postgresql, run_sql
 
@@ -77,7 +67,6 @@ def by_hand(key: str | None) -> str:
 
 def rows() -> Iterator[tuple[str, str, float, float, float]]:
     """The work, what it is timed against, our seconds, theirs, and the least ratio of theirs to ours."""
-    logging.getLogger("great_expectations.data_context.types.base").setLevel(logging.WARNING)
     for name, server in ("PostgreSQL", postgresql), ("MariaDB", mariadb):
         with server() as address:
             url = new_database(address)
@@ -88,10 +77,8 @@ def rows() -> Iterator[tuple[str, str, float, float, float]]:
 
 def _compared(name: str, url: str, key: str | None) -> Iterator[tuple[str, str, float, float, float]]:
     suite = expectations()
-    ours = hand = math.inf
-    for _ in range(3):
-        seconds, report = _timed(lambda: validate.fn(SqlTable(url, "trips"), suite, partition_by=key))
-        ours, hand = min(ours, seconds), min(hand, _timed(lambda: run_sql(url, by_hand(key)))[0])
+    ours, report = timed(lambda: validate.fn(SqlTable(url, "trips"), suite, partition_by=key))
+    hand, _ = timed(lambda: run_sql(url, by_hand(key)))
     checked = report.validations[:GX_PARTITIONS_TIMED]
     theirs = sum(_gx_seconds(url, key, validation) for validation in checked) * len(report.validations) / len(checked)
     work = f"{name}, {WORK[key]}"
@@ -111,7 +98,7 @@ def _gx_seconds(url: str, key: str | None, ours: Any) -> float:
     suite = gx.ExpectationSuite("trips", expectations=expectations())
     for position, expectation in enumerate(suite.expectations):
         expectation.meta = {"position": position}
-    seconds, theirs = _timed(lambda: definition.get_batch(dict(ours.identifiers)).validate(suite))
+    seconds, theirs = timed(lambda: definition.get_batch(dict(ours.identifiers)).validate(suite), 1)
     source.get_execution_engine().close()
     for result in theirs.results:
         mine = ours.results[result.expectation_config.meta["position"]]
@@ -133,14 +120,3 @@ def _fill(url: str) -> None:
         f"INSERT INTO trips SELECT {', '.join(value for _, value in COLUMNS.values())} FROM {numbers}",
         "VACUUM ANALYZE trips" if is_postgresql else "ANALYZE TABLE trips",
     )
-
-
-def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    started = time.perf_counter()
-    result = work()
-    return time.perf_counter() - started, result
-
-
-if __name__ == "__main__":
-    for work, against, ours, theirs, target in rows():
-        print(f"{work:<26} {ours:6.2f} s  {theirs:7.2f} s  {theirs / ours:6.2f}x (target {target:.2f}x)  {against}")

@@ -75,8 +75,8 @@ def command(data: str | None, name: str | None, project: Path | None, overwrite:
     words = ["run", saved.checkpoint, *([] if is_whole else ["--data", "FILE"])]
     if not isinstance(source, FileData) or flags["read"]:
         words = ["validate", *_source_words(data, flags), "--suite", saved.suite]
-    for key in () if partition else partition_by:
-        words += ["--partition-by", key if isinstance(key, str) else ":".join(key)]
+        for key in () if partition else partition_by:
+            words += ["--partition-by", key if isinstance(key, str) else ":".join(key)]
     click.echo(f"Run it:    prefect-dq {join([*words, *(['--project', str(project)] if project else [])])}")
 
 

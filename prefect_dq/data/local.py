@@ -119,10 +119,6 @@ class LocalLocation(Location):
         with disk_errors("list", self):
             return iter(sorted(_walk(self.path, "", recursive, starting_with, frozenset())))
 
-    def delete(self) -> None:
-        with disk_errors("delete", self):
-            self.path.unlink(missing_ok=True)
-
 
 def _walk(folder: Path, above: str, recursive: bool, start: str, ancestors: frozenset[Path]) -> Iterator[Entry]:
     real = folder.resolve()

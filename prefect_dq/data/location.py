@@ -90,9 +90,5 @@ class Location(ABC):
     def list(self, *, recursive: bool = True, starting_with: str = "") -> Iterator[Entry]:
         """The files in this folder whose keys have that start, sorted by key. A missing folder has none."""
 
-    @abstractmethod
-    def delete(self) -> None:
-        """Remove the file, if it is there."""
-
     def __str__(self) -> str:
         return self.url

@@ -128,6 +128,3 @@ class S3Location(Location):
             if not page.get("IsTruncated"):
                 return iter(sorted(entries))  # directory buckets list in no order
             query["ContinuationToken"] = page["NextContinuationToken"]
-
-    def delete(self) -> None:
-        self._request("delete", lambda client: client.delete_object(**self._object))

@@ -9,6 +9,7 @@ from attrs import frozen
 
 from prefect_dq.data.storage import Location, NotFound
 from prefect_dq.outputs import recent, stored_json
+from prefect_dq.outputs.dated import undated
 from prefect_dq.outputs.keys import digest, run_folder, run_key, segment
 from prefect_dq.outputs.parallel import for_each
 from prefect_dq.outputs.stored_runs import assemble, group_keys
@@ -39,8 +40,8 @@ class ResultStore:
             batch = segment("-".join(map(str, (validation.asset, *validation.identifiers.values()))))
             objects[f"{run_folder(report, validation.suite)}/{batch}-{digest(content)}.json"] = content.encode()
             line = recent.line(report, position, stored)
-            for identifiers in (None, validation.identifiers):
-                name = recent.file_name(validation.suite, validation.asset, identifiers)
+            series = (None, validation.identifiers, undated(validation.identifiers))
+            for name in {recent.file_name(validation.suite, validation.asset, identifiers) for identifiers in series}:
                 histories.setdefault(name, []).append(line)
         self._announce(run_key(report), sorted({key.rpartition("/")[0] for key in objects}))
         for_each(lambda name: recent.add(self._history(name), histories[name]), list(histories))

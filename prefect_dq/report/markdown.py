@@ -165,11 +165,11 @@ def _fallbacks(parts: Sequence[Section]) -> str:
         result
         for part in parts
         for check in part.checks
-        if (result := next((result for _, result in check.outcomes if result.engine == "gx"), None))
+        if (result := next((result for _, result in check.outcomes if result.fallback), None))
     ]
     if not slow:
         return ""
-    rows = ([inline(describe(result)), escape(prose(result.fallback or result.error or ""))] for result in slow)
+    rows = ([inline(describe(result)), escape(prose(result.fallback or ""))] for result in slow)
     summary = f"{counted(len(slow), 'expectation')} ran on GX's own engine"
     return folded(summary, table(["Expectation", "Why"], rows, len(slow), _ASIDE))
 

@@ -16,7 +16,7 @@ from prefect_dq.profile.survey import Survey
 from prefect_dq.runner.batches import PartitionBy, batches_of, each_file, partitioned
 from prefect_dq.runner.options import Options, as_names
 from prefect_dq.runner.run import ProjectFolder, project_at
-from prefect_dq.suite import Suite
+from prefect_dq.suite import META_KEY, Suite
 
 
 def learn_suite(
@@ -41,7 +41,11 @@ def learn_suite(
         if len(batches) == 1 and isinstance(file := batches[0].data, FileData):
             # Parsed once for all the passes. Many files are read again, so that only one is in memory.
             batches = [evolve(batches[0], data=stack.enter_context(open_frame(file, None)).frame)]
-        return learn(Survey(batches, options.statement_timeout), name, as_names(exclude), options.sensitive)
+        suite = learn(Survey(batches, options.statement_timeout), name, as_names(exclude), options.sensitive)
+    if not partition_by or partition is not None or not (partitioning := batches[0].partitioning):
+        return suite
+    learned_by = {"partition_by": {key.column: key.part for key in partitioning.keys}}
+    return evolve(suite, meta={META_KEY: {**suite.meta.get(META_KEY, {}), **learned_by}})
 
 
 def _chosen(batches: list[Batch], partition: Any) -> list[Batch]:

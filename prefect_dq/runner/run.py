@@ -21,7 +21,7 @@ from prefect_dq.project import (
 )
 from prefect_dq.runner.batches import PartitionBy, batches_of, each_file, partitioned
 from prefect_dq.runner.options import Options
-from prefect_dq.suite import Suite
+from prefect_dq.suite import META_KEY, Suite
 
 ProjectFolder = str | os.PathLike[str] | None
 
@@ -97,7 +97,12 @@ def checkpoint_run(
     if batch_request is not None:
         specs = tuple(_with_data(spec, batch_request) for spec in specs)
     jobs = [
-        Job(suite, partitioned(batch, partition_by), spec.parameters, spec.result_format)
+        Job(
+            suite,
+            partitioned(batch, partition_by or _own_partitioning(suite, batch)),
+            spec.parameters,
+            spec.result_format,
+        )
         for spec in specs
         for suite in [_suite_of(spec, loaded, project)]
         for batch in batches_of(
@@ -105,6 +110,12 @@ def checkpoint_run(
         )
     ]
     return Run(loaded.name, tuple(jobs), options, project, loaded)
+
+
+def _own_partitioning(suite: Suite, batch: Batch) -> Any:
+    """GX's checkpoints cannot say how to partition a file, so a suite that was learned by partition says it."""
+    own = suite.meta.get(META_KEY)
+    return own.get("partition_by") if isinstance(own, Mapping) and batch.partitioning is None else None
 
 
 def _with_data(spec: ValidationSpec, data: Any) -> ValidationSpec:

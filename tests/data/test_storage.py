@@ -15,16 +15,15 @@ def folder(request, tmp_path):
     return locate(tmp_path / "store" if request.param == "local" else f"{request.getfixturevalue('bucket').url}/store/")
 
 
-def test_a_file_is_written_read_and_deleted(folder):
+def test_a_file_is_written_and_read(folder):
     file = pickle.loads(pickle.dumps(folder.child("a/b c", "d#?%.json")))
     assert (file.name, file.exists()) == ("d#?%.json", False)
     file.write(b"1", overwrite=False)
     with pytest.raises(AlreadyExists):
         file.write(b"2", overwrite=False)
     assert locate(file.url).read() == b"1"
-    file.delete()
     with pytest.raises(NotFound, match="b c"):
-        file.read()
+        folder.child("a/b c", "other").read()
 
 
 def test_listing_is_sorted_and_hides_our_own_files(folder):

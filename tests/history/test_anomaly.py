@@ -108,6 +108,18 @@ def test_partitions_that_move_share_a_history(check, name):
     assert first(check(named(trips(500), file=name.format(4), vendor="a"), ROWS)).status == "failed"
 
 
+@pytest.mark.parametrize("per", [None, ["vendor"]])
+def test_many_vendors_a_day_each_keep_their_history(check, per):
+    def statuses(day, rows_of_first):
+        frame = pd.DataFrame({"vendor": [0] * rows_of_first + list(range(70)) * 10, "at": pd.Timestamp(2026, 3, day)})
+        report = check(frame, [RowCount(min_runs=3, per=per)], partition_by=["vendor", ("at", "day")])
+        return [one.results[0].status for one in report.validations]
+
+    for day in (1, 2, 3):
+        statuses(day, 0)
+    assert statuses(4, 90) == ["failed"] + ["passed"] * 69
+
+
 def test_by_weekday_goes_by_the_day_that_the_data_is_for(check):
     suite = [RowCount(min_runs=2, by_weekday=True)]
     days = [date(2026, 3, 2) + timedelta(number) for number in range(14)]

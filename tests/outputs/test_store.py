@@ -102,7 +102,7 @@ def test_a_result_of_gx_0_18(store):
 @pytest.mark.parametrize("damage", [None, b"{", b"[]", b'{"meta": {"prefect_dq": {"format": 2}}}'])
 def test_a_run_with_a_missing_or_unreadable_part_never_looks_passed(store, damage):
     _, bad = store.save(report(validation(result()), validation(failure())))
-    store.location.child(bad).delete() if damage is None else store.location.child(bad).write(damage)
+    store.location.child(bad).local_path.unlink() if damage is None else store.location.child(bad).write(damage)
     assert {run.status for run in store.reports()} == {"errored"}
 
 

@@ -1,14 +1,13 @@
 """The earlier results that belong with a batch's own."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
-from datetime import date, datetime
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from attrs import evolve
 
+from prefect_dq.outputs.dated import day_of, undated
 from prefect_dq.outputs.recent import KEPT
 from prefect_dq.outputs.store import ResultStore
 from prefect_dq.report import Result, Validation
@@ -19,11 +18,6 @@ NEW_NORMAL = "new_normal"
 
 Identifiers = Mapping[str, Any]
 
-_CALENDAR = ("year", "quarter", "month", "week", "day", "date", "hour")
-_DATE = re.compile(
-    r"(?<!\d)((?:19|20)\d\d)(?:[-_/.]|/month=)?(0[1-9]|1[0-2]|(?<==)\d)(?:(?:[-_/.]|/day=)?([0-3]\d|(?<==)\d))?"
-    r"(?:[T _]\d\d(?::?\d\d){0,2}(?:\.\d+)?)?(?!\d)"
-)
 _RUNS_TO_TELL = 3
 
 
@@ -61,9 +55,11 @@ class Past:
             if shared == identifiers:
                 yield self.of_partition(identifiers)
             else:
-                yield [one for one in self.of_asset() if all(_value(one, name) == shared[name] for name in per)]
+                others_are_dates = _lasting(identifiers, identifiers.keys() - per) == undated(identifiers)
+                runs = self._read(undated(identifiers)) if others_are_dates else self.of_asset()
+                yield [one for one in runs if all(_value(one, name) == shared[name] for name in per)]
             return
-        if _lasting(identifiers, ()) == identifiers:
+        if undated(identifiers) == identifiers:
             yield self.of_partition(identifiers)
             yield self._peers(identifiers)
         else:
@@ -74,7 +70,7 @@ class Past:
         moving = [name for name in identifiers if self._moves(name, identifiers)]
         lasting, day = _lasting(identifiers, moving), day_of(identifiers)
         latest: dict[str, Earlier] = {}
-        for one in self.of_asset():
+        for one in self.of_asset() if moving else self._read(lasting):
             theirs = one.validation.identifiers
             if theirs != identifiers and _lasting(theirs, moving) == lasting:
                 latest.setdefault(repr(theirs), one)
@@ -88,24 +84,13 @@ class Past:
         others = _lasting(identifiers, [name])
         alike = [one for one in self.of_asset() if _lasting(one.validation.identifiers, [name]) == others]
         runs = alike if any(_value(one, name) != identifiers[name] for one in alike) else self.of_asset()
-        seen = {(one.time, repr(_undated(name, _value(one, name)))) for one in runs}
+        seen = {(one.time, repr(undated(one.validation.identifiers).get(name))) for one in runs}
         runs_of = Counter(value for _, value in seen)
         once = sum(count == 1 for count in runs_of.values())
         return len({time for time, _ in seen}) >= _RUNS_TO_TELL and once > 0.6 * len(seen)
 
     def _read(self, identifiers: Identifiers | None) -> list[Earlier]:
         return [Earlier(*one) for one in self._store.recent(*self._names, identifiers, limit=KEPT, good_only=True)]
-
-
-def day_of(identifiers: Identifiers) -> date | None:
-    """The day that a partition is for, if its identifiers tell."""
-    spelt = [match.groups("1") for value in identifiers.values() if (match := _DATE.search(str(value)))]
-    if "year" in identifiers:
-        spelt.insert(0, tuple(identifiers.get(part, 1) for part in ("year", "month", "day")))
-    for parts in spelt:
-        with suppress(TypeError, ValueError):
-            return date(*map(int, parts))
-    return None
 
 
 def normal_results(runs: Iterable[Earlier], like: Result) -> Iterator[tuple[Earlier, Result]]:
@@ -144,10 +129,4 @@ def _value(run: Earlier, name: str) -> Any:
 
 
 def _lasting(identifiers: Identifiers, moving: Collection[str]) -> dict[str, Any]:
-    return {name: "*" if name in moving else _undated(name, value) for name, value in identifiers.items()}
-
-
-def _undated(name: str, value: Any) -> Any:
-    if name.lower() in _CALENDAR:
-        return "*"
-    return _DATE.sub("*", value) if isinstance(value, str) else value
+    return undated(identifiers) | {name: "*" for name in moving if name in identifiers}
