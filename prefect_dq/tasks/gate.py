@@ -88,7 +88,7 @@ class Gate:
 
         ledger, self._ledger = self._ledger, None
         assert ledger is not None
-        self._stack.close()
+        self._stack.__exit__(kind, error, traceback)
         self.report, raise_verdict = summarise(ledger, self._project, self._expected, self._started_at, error)
         if error is None:
             raise_verdict()
@@ -99,7 +99,8 @@ class Gate:
     async def __aexit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         assert self._ledger is not None
         try:
-            await asyncio.to_thread(self._ledger.wait)
+            if error is None or isinstance(error, Exception):
+                await asyncio.to_thread(self._ledger.wait)
         finally:
             self.__exit__(kind, error, traceback)
 

@@ -151,6 +151,20 @@ def test_a_worker_process_that_dies_is_an_error(server):
     assert verdicts(pipeline(return_state=True).result(raise_on_failure=False).report) == [("dying", "errored")]
 
 
+def test_an_interrupted_gate_does_not_wait_for_its_tasks(server):
+    release = threading.Event()
+
+    @flow
+    def pipeline():
+        with pytest.raises(KeyboardInterrupt), quality_gate() as gate:
+            waiting = task(release.wait, name="waiting").submit(30)
+            raise KeyboardInterrupt
+        release.set()
+        return waiting.result(), gate.report.status
+
+    assert pipeline() == (True, "errored")
+
+
 def test_async_tasks_under_an_async_gate(server, project):
     @validated(output="orders")
     @task(retries=2)

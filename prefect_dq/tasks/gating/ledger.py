@@ -97,6 +97,10 @@ class Ledger:
         token = _CURRENT.set(self)
         try:
             yield
+        except BaseException as error:
+            if not isinstance(error, Exception):
+                self.collectors.clear()  # a cancelled run must not wait for its tasks
+            raise
         finally:
             _CURRENT.reset(token)
             self.wait()
