@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from prefect_dq.errors import DataQualityError
+from prefect_dq.errors import DataQualityError, did_you_mean
 
 EXIT_DATA_FAILED = 1
 EXIT_NOT_CHECKED = 2
@@ -16,7 +16,7 @@ _COMMANDS = ("demo", "init", "run", "validate", "lint", "list", "profile", "docs
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return [*_COMMANDS]  # once it is imported, the `list` command hides the builtin here
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
@@ -24,12 +24,21 @@ class _Commands(click.Group):
         command: click.Command = import_module(f"{__name__}.{cmd_name}").command
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _COMMANDS and not ctx.resilient_parsing:
+            ctx.fail(f"There is no command {args[0]!r}.{did_you_mean(args[0], _COMMANDS)}")
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except DataQualityError as error:
             click.echo(f"Error: {error}", err=True)
-        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+        except (KeyboardInterrupt, click.Abort):  # for which click would exit with 1
+            click.echo("\nInterrupted.", err=True)
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
         except Exception:
             # Python would exit with 1, which here means that the data failed.
