@@ -23,9 +23,11 @@ def _types(*names: str) -> frozenset[str]:
 TYPE_CHECKS = _types("values_to_be_of_type", "values_to_be_in_type_list", "type_to_be")
 _ABOUT_NULLS = _types("values_to_be_null", "values_to_not_be_null", "proportion_of_non_null_values_to_be_between")
 BOUNDED_BY_CELLS = _types("values_to_be_between", "min_to_be_between", "max_to_be_between")
-_BOUNDED_BY_TIMES = _types("mean_to_be_between", "median_to_be_between")
+AVERAGES = _types("mean_to_be_between", "median_to_be_between")
+MEASURED_BY_SPREAD = _types("value_z_scores_to_be_less_than", "values_to_not_be_outliers")
+NO_SPREAD = "The column holds an infinite value, so it has no spread. Bound its values instead."
 # These have no value without data. Others, such as "contains this set", can rightly fail for want of it.
-_UNDEFINED_WITHOUT_VALUES = _types(
+_UNDEFINED_WITHOUT_VALUES = MEASURED_BY_SPREAD | _types(
     *(f"{statistic}_to_be_between" for statistic in ("min", "max", "mean", "median", "stdev", "sum")),
     "quantile_values_to_be_between",
     "proportion_of_unique_values_to_be_between",
@@ -107,7 +109,9 @@ class Check:
             return {"value_set": [fit(value, kind) for value in arguments["value_set"]]}
         if arguments.get("value_pairs_set") is not None:
             return {"value_pairs_set": [tuple(map(fit, pair, kinds)) for pair in arguments["value_pairs_set"]]}
-        if self.core_type not in BOUNDED_BY_CELLS and not (self.core_type in _BOUNDED_BY_TIMES and kind in TIMES):
+        if "values" in (shares := arguments.get("partition_object") or {}):
+            return {"partition_object": {**shares, "values": [fit(value, kind) for value in shares["values"]]}}
+        if self.core_type not in BOUNDED_BY_CELLS and not (self.core_type in AVERAGES and kind in TIMES):
             return {}
         bounds = {}
         for name in ("min_value", "max_value"):

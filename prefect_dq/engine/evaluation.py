@@ -13,6 +13,7 @@ from attrs import evolve
 from prefect_dq.data.batch import Batch, FileData, Partitioning
 from prefect_dq.data.sql_source import SqlQuery, SqlTable
 from prefect_dq.engine.check import Check
+from prefect_dq.engine.frames.conversion import arrow_frame
 from prefect_dq.engine.frames.partitions import Partitions
 from prefect_dq.engine.frames.run import FrameRun
 from prefect_dq.engine.frames.table import PandasTable, PolarsTable, Table
@@ -82,10 +83,10 @@ def open_table(data: Any, columns: set[str] | None) -> Iterator[Table]:
 
 
 def _table_of(frame: Any) -> Table:
+    if isinstance(frame, pa.Table | pa.RecordBatch):
+        frame = arrow_frame(frame)
     if isinstance(frame, pd.DataFrame):
         return PandasTable(frame)
-    if isinstance(frame, pa.Table | pa.RecordBatch):
-        return PolarsTable(pl.DataFrame(pl.from_arrow(frame, rechunk=False)))
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return PolarsTable(frame)
     raise ProjectError(

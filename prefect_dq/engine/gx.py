@@ -1,6 +1,7 @@
 """Every use of GX's non-public API. tests/engine/test_gx_seam.py fails by name when GX changes one."""
 
 import inspect
+import logging
 import warnings
 from abc import ABCMeta
 from collections.abc import Callable, Mapping
@@ -35,6 +36,8 @@ __all__ = [
 
 # pandas says this of every regex with a group, although GX only asks whether it matches.
 warnings.filterwarnings("ignore", "This pattern is interpreted as a regular expression", UserWarning)
+# GX logs each long decimal that it rounds, and logs must hold no cell.
+logging.getLogger("great_expectations.util").addFilter(lambda record: "lossy conversion" not in str(record.msg))
 
 _SHAPES = {
     ColumnMapExpectation: "column",

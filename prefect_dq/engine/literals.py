@@ -1,26 +1,42 @@
 """Makes a suite's values comparable with a column's: 0.1 means 0.1 to a decimal, and a date means its midnight."""
 
-from datetime import date, datetime, time
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, Literal
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
 
 from prefect_dq.engine.problems import CannotEvaluate
 
-Kind = Literal["integer", "float", "float32", "decimal", "boolean", "text", "date", "naive time", "aware time", "other"]
+Kind = (
+    Literal["integer", "float", "float32", "decimal", "boolean", "text", "other"]
+    | Literal["date", "naive time", "aware time", "naive and aware", "time of day", "duration"]
+)
 
 NUMBERS: tuple[Kind, ...] = ("integer", "float", "float32", "decimal")
 TIMES: tuple[Kind, ...] = ("date", "naive time", "aware time")
+# A suite can only spell these as text, and their text sorts as they do.
+READ_AS_TEXT = (UUID, pd.Period)
 
+LARGEST_EXACT_FLOAT = 2**53
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def fit(value: Any, kind: Kind) -> Any:
     """`value` as a column of this kind would hold it. A value of another sort is returned as it is."""
+    if kind in ("time of day", "duration") and isinstance(value, str | timedelta | np.timedelta64):
+        with suppress(ValueError, TypeError):
+            # Of all durations, only NumPy's can be in the arguments of a GX metric.
+            return pd.Timedelta(value).as_unit("ns").asm8 if kind == "duration" else time.fromisoformat(value)  # type: ignore[arg-type]
+    if kind == "text" and isinstance(value, READ_AS_TEXT):
+        return str(value)
     if isinstance(value, np.generic):
         value = pd.Timestamp(value) if isinstance(value, np.datetime64) else value.item()
+    if kind == "naive and aware":
+        require_same_clock("naive time", "aware time")
     if kind in TIMES:
         return _fit_time(value, kind)
     if kind == "decimal" and isinstance(value, float):
@@ -64,4 +80,16 @@ def kind_of_value(value: Any) -> Kind:
         return "naive time" if value.tzinfo is None else "aware time"
     if isinstance(value, date):
         return "date"
-    return "decimal" if isinstance(value, Decimal) else "other"
+    kinds: dict[type, Kind] = {Decimal: "decimal", int: "integer", time: "time of day"}
+    return kinds.get(type(value), "other")
+
+
+def kind_of_values(values: Any) -> Kind:
+    """Integers may stand among decimals, and dates among times."""
+    kinds = set(map(kind_of_value, values))
+    for wider, narrower in (("decimal", "integer"), ("naive time", "date")):
+        if wider in kinds:
+            kinds.discard(narrower)
+    if kinds == {"naive time", "aware time"}:
+        return "naive and aware"
+    return kinds.pop() if len(kinds) == 1 else "other"

@@ -12,6 +12,7 @@ from prefect_dq.engine.problems import CannotEvaluate
 from prefect_dq.errors import did_you_mean
 
 _MARK = "$PARAMETER"
+_NESTED = (dict, list, tuple)
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -41,8 +42,23 @@ def is_parameter(argument: Any) -> bool:
     return isinstance(argument, dict) and _MARK in argument
 
 
-def substitute(kwargs: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _evaluate(value, parameters) if is_parameter(value) else value for name, value in kwargs.items()}
+def has_parameter(argument: Any) -> bool:
+    if isinstance(argument, dict):
+        return _MARK in argument or has_parameter(list(argument.values()))
+    return isinstance(argument, list | tuple) and any(
+        has_parameter(one) for one in argument if isinstance(one, _NESTED)
+    )
+
+
+def substitute(argument: Any, parameters: Mapping[str, Any]) -> Any:
+    """GX leaves a parameter inside a list as it is, where it matches nothing."""
+    if not has_parameter(argument):
+        return argument
+    if not isinstance(argument, dict):
+        return [substitute(item, parameters) for item in argument]
+    if is_parameter(argument):
+        return _evaluate(argument, parameters)
+    return {name: substitute(value, parameters) for name, value in argument.items()}
 
 
 def _evaluate(argument: Mapping[str, Any], parameters: Mapping[str, Any]) -> Any:

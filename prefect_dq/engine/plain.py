@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
+
 from prefect_dq.engine import gx
 
 
@@ -23,6 +25,8 @@ def plain(value: Any) -> Any:
         return str(getattr(value, "value", value))
     if kind.__name__ == "NaTType":
         return None
+    if kind.__name__ == "timedelta64":  # which GX would take for an integer
+        return plain(pd.Timedelta(value))
     if kind.__name__ == "DataFrame" and hasattr(value, "itertuples"):
         return plain(value.to_dict("records"))
     try:

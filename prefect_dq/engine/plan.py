@@ -5,9 +5,11 @@ import re
 import threading
 from collections.abc import Mapping
 from copy import deepcopy
-from datetime import date
+from datetime import date, time, timedelta
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import polars as pl
 from attrs import evolve
 from cachetools import LRUCache
@@ -15,7 +17,7 @@ from cachetools import LRUCache
 from prefect_dq.engine import gx
 from prefect_dq.engine.check import BOUNDED_BY_CELLS, Check
 from prefect_dq.engine.conditions import parse_condition
-from prefect_dq.engine.parameters import is_parameter, substitute
+from prefect_dq.engine.parameters import has_parameter, is_parameter, substitute
 from prefect_dq.engine.plain import plain
 from prefect_dq.engine.problems import CannotEvaluate
 from prefect_dq.errors import ProjectError, did_you_mean
@@ -23,6 +25,7 @@ from prefect_dq.suite import ExpectationSpec, Suite
 
 _RESULT_FORMATS = ("BOOLEAN_ONLY", "BASIC", "SUMMARY", "COMPLETE")
 _CONDITION_ARGUMENTS = ("row_condition", "condition_parser")
+_CELL_ARGUMENTS = ("value_set", "value_pairs_set", "min_value", "max_value")
 
 _planned: LRUCache[tuple[Any, bytes], Check] = LRUCache(10_000)
 _planned_lock = threading.Lock()
@@ -49,8 +52,8 @@ def problem_with(spec: ExpectationSpec) -> str | None:
 
 def _planned_check(spec: ExpectationSpec, parameters: Mapping[str, Any], result_format: Any) -> Check:
     try:
-        if any(map(is_parameter, spec.kwargs.values())):
-            spec = evolve(spec, kwargs=substitute(spec.kwargs, parameters))
+        if has_parameter(kwargs := dict(spec.kwargs)):
+            spec = evolve(spec, kwargs=substitute(kwargs, parameters))
         implementation = _implementation(spec)
         content = (spec.type, spec.kwargs, spec.severity, spec.notes, spec.description, spec.meta, result_format)
         try:
@@ -90,14 +93,19 @@ def _check(spec: ExpectationSpec, implementation: Any, result_format: Any) -> Ch
     # GX never sees the condition: each backend narrows the rows itself, from the parsed form.
     written = [spec.kwargs.get(name, getattr(fields.get(name), "default", None)) for name in _CONDITION_ARGUMENTS]
     condition = None if is_parameter(written[0]) else parse_condition(*written)
-    arguments = {name: value for name, value in spec.kwargs.items() if name not in (*_CONDITION_ARGUMENTS, "batch_id")}
-    arguments |= {name: None for name in _CONDITION_ARGUMENTS if name in fields}
+    unseen = (*_CONDITION_ARGUMENTS, "batch_id")
+    arguments = {name: value for name, value in spec.kwargs.items() if name not in unseen}
+    if gx.core_type_of(implementation):
+        arguments |= {name: _spelt_for_gx(arguments[name]) for name in _CELL_ARGUMENTS if name in arguments}
+    if isinstance(listed := arguments.get("value_set"), dict) and not is_parameter(listed):
+        raise CannotEvaluate("value_set is a dict, or a Series that GX made into one. Give a list of values.")
     try:
         own_format = _result_format(arguments.get("result_format") or "SUMMARY")
         chosen = result_format or own_format
         if hasattr(implementation, "over_time"):  # whose measure must be kept, even under BOOLEAN_ONLY
             chosen = _result_format("BASIC")
-        judge = gx.Judge(_expectation(implementation, arguments), chosen)
+        unconditional = {name: None for name in _CONDITION_ARGUMENTS if name in fields}
+        judge = gx.Judge(_expectation(implementation, arguments).copy(update=unconditional), chosen)
     except gx.ValidationError as invalid:
         raise CannotEvaluate(_invalid_arguments(spec, invalid)) from None
     except Exception as error:
@@ -105,6 +113,17 @@ def _check(spec: ExpectationSpec, implementation: Any, result_format: Any) -> Ch
 
     _require_possible_bounds(judge.arguments.get("min_value"), judge.arguments.get("max_value"))
     return Check.ready(spec, implementation, judge, condition)
+
+
+def _spelt_for_gx(argument: Any) -> Any:
+    """GX would take a Series for its index, and has no place for a duration or a period but as text."""
+    if getattr(argument, "ndim", 0) or isinstance(argument, list | pl.Series):
+        return list(map(_spelt_for_gx, argument))
+    if isinstance(argument, tuple):
+        return tuple(map(_spelt_for_gx, argument))
+    if isinstance(argument, timedelta | np.timedelta64):
+        return str(pd.Timedelta(argument))
+    return str(argument) if isinstance(argument, pd.Period) else argument
 
 
 def _expectation(implementation: Any, arguments: dict[str, Any]) -> Any:
@@ -116,7 +135,7 @@ def _expectation(implementation: Any, arguments: dict[str, Any]) -> Any:
         expectation = implementation(**arguments)
     except gx.ValidationError:
         # Suites for GX 0.x bound cells by any text, such as "A" or "1 March 2026".
-        as_written = {name: bound for name, bound in bounds.items() if isinstance(bound, str)}
+        as_written = {name: bound for name, bound in bounds.items() if isinstance(bound, str | time)}
         if gx.core_type_of(implementation) not in BOUNDED_BY_CELLS or not as_written:
             raise
         expectation = implementation(**{**arguments, **dict.fromkeys(as_written, 0)})

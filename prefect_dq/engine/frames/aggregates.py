@@ -12,7 +12,7 @@ from attrs import frozen
 from prefect_dq.engine import gx
 from prefect_dq.engine.frames.operand import Operand
 from prefect_dq.engine.frames.rules import RULES
-from prefect_dq.engine.literals import as_written
+from prefect_dq.engine.literals import LARGEST_EXACT_FLOAT, as_written
 from prefect_dq.engine.problems import NeedsGx
 
 HOLDING_PARTS = ("values", "numbers", "median", "distinct", "modes")
@@ -37,6 +37,8 @@ def _counts(x: Operand, finish: Callable[[int, int], Any]) -> Aggregate:
 
 def _statistic(name: str) -> Callable[[Operand], Aggregate]:
     def aggregate(x: Operand) -> Aggregate:
+        if x.kind in ("naive time", "aware time", "duration") and name in ("mean", "median"):
+            return Aggregate(_values(x), lambda times: getattr(times.to_pandas(), name)())
         values = x.number()
         # Adding float32s in 64 bits shows digits that the data never had.
         return Aggregate({name: getattr(values, name)()}, _as_float32 if x.kind == "float32" else lambda value: value)
@@ -50,7 +52,7 @@ def _as_float32(value: float | None) -> float | None:
 
 def _sum(x: Operand) -> Aggregate:
     if x.kind == "decimal":
-        return Aggregate({"sum": x.ordered().sum()}, float)
+        return Aggregate({"sum": x.ordered().sum()}, _as_number)
     if x.kind not in ("integer", "boolean"):
         return _statistic("sum")(x)
     return Aggregate({"sum": x.ordered().cast(pl.Int128).sum()})
@@ -60,7 +62,11 @@ def _mean(x: Operand) -> Aggregate:
     if x.kind != "decimal":
         return _statistic("mean")(x)
     parts = {"sum": x.ordered().sum(), "count": x.expr.count()}
-    return Aggregate(parts, lambda total, count: float(total / count) if count else None)
+    return Aggregate(parts, lambda total, count: _as_number(total / count) if count else None)
+
+
+def _as_number(exact: Decimal) -> float:
+    return round(exact) if abs(exact) > LARGEST_EXACT_FLOAT else float(exact)
 
 
 def _values(x: Operand) -> dict[str, pl.Expr]:
@@ -73,7 +79,7 @@ def _median(x: Operand) -> Aggregate:
 
     def middle(values: pl.Series) -> float | None:
         ordered, count = values.sort(), len(values)
-        return float((ordered[(count - 1) // 2] + ordered[count // 2]) / Decimal(2)) if count else None
+        return _as_number((ordered[(count - 1) // 2] + ordered[count // 2]) / Decimal(2)) if count else None
 
     return Aggregate(_values(x), middle)
 
@@ -86,7 +92,7 @@ def _quantiles(x: Operand, quantiles: list[float], allow_relative_error: Any) ->
         last = len(values) - 1
         if x.kind == "decimal":
             values = values.cast(pl.Float64)
-        if rounding is None or last < 1 or x.kind == "boolean":
+        if rounding is None or last < 0 or x.kind == "boolean":
             found = gx.pandas_metric("column.quantile_values")(values.to_pandas(), quantiles, allow_relative_error)
         else:
             ranks = rounding(np.asarray(quantiles) * last).astype(int)
@@ -143,7 +149,7 @@ def _count_between(x: Operand, **given: Any) -> Aggregate:
 
 def python_values(series: pl.Series) -> list[Any]:
     """Lists stay Series, and times keep their nanoseconds."""
-    if series.dtype == pl.Datetime:
+    if series.dtype in (pl.Datetime, pl.Duration):
         return [None if time is pd.NaT else time for time in series.to_pandas()]
     return list(series) if series.dtype == pl.List else series.to_list()
 

@@ -1,22 +1,25 @@
 """Works out the Polars expressions that give one check all of its metrics."""
 
 from collections.abc import Mapping
+from math import inf
 from typing import Any
 
 import polars as pl
 from attrs import field, frozen
 
 from prefect_dq.engine import gx
-from prefect_dq.engine.check import Check
+from prefect_dq.engine.check import AVERAGES, Check
 from prefect_dq.engine.frames.aggregates import AGGREGATES, HOLDING_PARTS, Aggregate, row_count
 from prefect_dq.engine.frames.operand import Operand
 from prefect_dq.engine.frames.partitions import PARTITION
 from prefect_dq.engine.frames.rules import RULES, WINDOW_RULES, ByValue, by_value
 from prefect_dq.engine.frames.table import Table
+from prefect_dq.engine.frames.types import engine_on_type
+from prefect_dq.engine.literals import LARGEST_EXACT_FLOAT
 from prefect_dq.engine.problems import NeedsGx
 
 SAMPLE_METRICS = ("unexpected_values", "unexpected_rows", "unexpected_index_list", "unexpected_index_query")
-SCHEMA_METRICS = ("table.columns", "table.column_count")
+SCHEMA_METRICS = ("table.columns", "table.column_count", "table.column_types")
 _SEE_NULLS = ("column_values.nonnull", "column_values.null")
 _IGNORES_ROWS_WITH_ANY_NULL = ("either_value_is_missing", "any_value_is_missing")
 _IGNORES_ROWS_WITH_ALL_NULL = ("both_values_are_missing", "all_values_are_missing")
@@ -31,6 +34,7 @@ class Compiled:
     samples: tuple[str, ...] = ()
     schema_metrics: tuple[str, ...] = ()
     by_value: str | None = None
+    engine: Any = None  # for a check of each object's type
 
     @property
     def holds_values(self) -> bool:
@@ -53,6 +57,8 @@ def compile_check(check: Check, table: Table, partitioned: bool) -> Compiled:
     operands = [operand for name in check.columns if (operand := table.operand(name))]
     if len(operands) < len(check.columns):
         raise NeedsGx("the column holds mixed or unusual objects")
+    if check.judges_the_type and not table.holds_text_objects(check.columns[0]):
+        raise NeedsGx("each object has its own type")
     key = ("polars", partitioned, *((x.dtype, x.categorical) for x in operands))
     if key not in check.memo:
         try:
@@ -67,13 +73,14 @@ def compile_check(check: Check, table: Table, partitioned: bool) -> Compiled:
 
 def _compile(check: Check, operands: list[Operand], partitioned: bool) -> Compiled:
     judge = check.fitted(*(x.kind for x in operands))
+    engine = engine_on_type(check.columns[0], object) if check.judges_the_type else None
     try:
-        needs = judge.needs()
+        needs = judge.needs(engine)
     except Exception:
         raise NeedsGx("it looks at the data to choose its metrics") from None
     scope = pl.col(scope_name(check)) if check.condition else None
     kept = _rows_kept(check, operands, scope)
-    columns = [x.within(kept) for x in operands]
+    columns = [_exact_enough(x, check).within(kept) for x in operands]
 
     def named(aggregate: Aggregate, *qualifiers: Any) -> Aggregate:
         # Row counts are shared by all columns, so that a wide suite counts the rows once.
@@ -102,14 +109,24 @@ def _compile(check: Check, operands: list[Operand], partitioned: bool) -> Compil
         elif name == "table.row_count":
             aggregates[wanted] = rows
         elif name in AGGREGATES and metric.metric_domain_kwargs.get("column") == next(iter(check.columns), ""):
-            aggregates[wanted] = named(AGGREGATES[name](columns[0], **arguments))
+            aggregates[wanted] = named(AGGREGATES[name](columns[0], **arguments), columns[0].kind)
         elif name not in SCHEMA_METRICS:
             raise NeedsGx(f"Polars has no rule for the metric {name}")
     looked_at = None if check.looks_at == "table" else rows_kept
     if check.looks_at == "values":
-        looked_at = named(AGGREGATES["column.non_null_count"](columns[0]))
+        looked_at = named(AGGREGATES["column.non_null_count"](columns[0]), columns[0].kind)
     schema_metrics = tuple(name for name in needs if name in SCHEMA_METRICS)
-    return Compiled(judge, looked_at, aggregates, violations, tuple(samples), schema_metrics, reason)
+    return Compiled(judge, looked_at, aggregates, violations, tuple(samples), schema_metrics, reason, engine)
+
+
+def _exact_enough(x: Operand, check: Check) -> Operand:
+    """The mean and median of integers are floats, which cannot be told from a large bound's neighbours."""
+    if x.kind != "integer" or x.categorical or check.core_type not in AVERAGES:
+        return x
+    bounds = (check.judge.arguments[name] for name in ("min_value", "max_value"))
+    if not any(isinstance(bound, int | float) and LARGEST_EXACT_FLOAT <= abs(bound) < inf for bound in bounds):
+        return x
+    return Operand(x.expr.cast(pl.Decimal(38, 0)), pl.Decimal(38, 0), "decimal")
 
 
 def _rows_kept(check: Check, operands: list[Operand], scope: pl.Expr | None) -> pl.Expr | None:

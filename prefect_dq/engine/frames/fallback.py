@@ -1,6 +1,7 @@
 """Hands one expectation to GX's own pandas engine, on the rows that its condition matches."""
 
 from collections.abc import Iterator
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,13 @@ import pandas as pd
 import polars as pl
 
 from prefect_dq.engine import gx
-from prefect_dq.engine.check import Check
+from prefect_dq.engine.check import MEASURED_BY_SPREAD, NO_SPREAD, Check
 from prefect_dq.engine.condition_form import columns_in
 from prefect_dq.engine.frames.partitions import Partitions
 from prefect_dq.engine.frames.samples import sampled_columns
 from prefect_dq.engine.frames.scope import matches
 from prefect_dq.engine.frames.table import Positions, Table
+from prefect_dq.engine.problems import CannotEvaluate
 from prefect_dq.report import Result
 
 
@@ -23,7 +25,9 @@ def results_by_gx(check: Check, table: Table, partitions: Partitions, reason: st
     for rows, _ in _matching_rows(check, table, partitions):
         looked_at = _looked_at(check, table, rows)
         try:
-            results.append(check.decided(judge.verdict_on(gx.pandas_engine(rows)), looked_at, "gx", reason))
+            if check.core_type in MEASURED_BY_SPREAD and _columns(check, table, rows).isin([inf, -inf]).any(axis=None):
+                raise CannotEvaluate(NO_SPREAD)
+            results.append(check.decided(judge.verdict_on(_engine(rows)), looked_at, "gx", reason))
         except Exception as error:
             results.append(check.errored(error, looked_at, "gx"))
     return results
@@ -33,13 +37,22 @@ def violations_by_gx(check: Check, table: Table, partitions: Partitions) -> pl.S
     judge = check.fitted(*map(table.kind, check.columns))
     bad = np.zeros(table.rows, dtype=bool)
     for rows, positions in _matching_rows(check, table, partitions):
-        unexpected = judge.unexpected_on(gx.pandas_engine(rows.set_axis(positions)))
+        unexpected = judge.unexpected_on(_engine(rows.set_axis(positions)))
         if not isinstance(unexpected, pd.Series):
             # A custom metric may answer with a bare array, for the rows that GX gave it.
             given = positions if len(unexpected) == len(rows) else positions[_present(check, table, rows)]
             unexpected = pd.Series(unexpected, index=given)
         bad[unexpected.index[unexpected.astype(bool)]] = True
     return pl.Series(bad)
+
+
+def _engine(rows: pd.DataFrame) -> Any:
+    """A file without a header has numbers for labels, which a suite spells as text."""
+    return gx.pandas_engine(rows.set_axis(list(map(str, rows.columns)), axis="columns"))
+
+
+def _columns(check: Check, table: Table, rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[[table.names.find(name) for name in check.columns]]
 
 
 def _matching_rows(check: Check, table: Table, partitions: Partitions) -> Iterator[tuple[pd.DataFrame, Positions]]:
@@ -66,7 +79,7 @@ def _looked_at(check: Check, table: Table, rows: pd.DataFrame) -> int | None:
 
 
 def _present(check: Check, table: Table, rows: pd.DataFrame) -> Any:
-    present = rows[[table.names.find(name) for name in check.columns]].notna().to_numpy()
+    present = _columns(check, table, rows).notna().to_numpy()
     ignore = check.judge.arguments.get("ignore_row_if") or ""
     if check.looks_at == "values" or ignore.startswith(("either", "any")):
         return present.all(axis=1)

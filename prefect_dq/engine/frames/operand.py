@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, time
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import polars as pl
 from attrs import evolve, frozen
@@ -36,6 +37,10 @@ class Operand:
 
     @classmethod
     def of(cls, name: str, dtype: Any, categorical: bool = False) -> "Operand":
+        if dtype == pl.Float16:
+            return cls(
+                pl.col(alias(name)).map_batches(_widened, pl.Float32, is_elementwise=True), pl.Float32, "float32"
+            )
         return cls(pl.col(alias(name)), dtype, _kind(dtype), categorical)
 
     def within(self, scope: pl.Expr | None) -> "Operand":
@@ -133,6 +138,12 @@ class Operand:
             moment = pd.Timestamp(value)
             seconds = Fraction(int(moment.asm8.view("int64")), _TICKS_A_SECOND[moment.unit])
             return seconds / _SECONDS_A_DAY if self.kind == "date" else seconds * _TICKS_A_SECOND[self.dtype.time_unit]
+        if self.kind == "time of day":
+            return pl.Series([value]).to_physical().item() if isinstance(value, time) and not value.tzinfo else None
+        if self.kind == "duration":
+            if not isinstance(value, np.timedelta64) or np.isnat(value):
+                return None
+            return Fraction(int(value.astype("int64")), 10**9) * _TICKS_A_SECOND[self.dtype.time_unit]
         if not isinstance(value, int | float | Decimal) or value != value:
             return None
         if value in (math.inf, -math.inf):
@@ -147,6 +158,13 @@ def _compare(symbol: str, left: pl.Expr, right: Any) -> pl.Expr:
     return comparison
 
 
+def _widened(halves: pl.Series) -> pl.Series:
+    """Each float16 as the float32 that is written the same, so that 0.1 stays 0.1."""
+    distinct = halves.drop_nulls().unique().to_numpy()
+    written = pl.Series(distinct.astype(str).astype(np.float32))
+    return halves.cast(pl.Float32).replace(pl.Series(distinct.astype(np.float32)), written)
+
+
 def _kind(dtype: Any) -> Kind:
     if dtype.is_integer():
         return "integer"
@@ -159,6 +177,8 @@ def _kind(dtype: Any) -> Kind:
         pl.Boolean: "boolean",
         pl.String: "text",
         pl.Date: "date",
+        pl.Time: "time of day",
+        pl.Duration: "duration",
     }
     return kinds.get(dtype.base_type(), "other")
 

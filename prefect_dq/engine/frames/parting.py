@@ -10,6 +10,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
+from prefect_dq.errors import ProjectError
+
 
 def part(frame: Any, marks: Sequence[tuple[str, pl.Series]], column: str) -> tuple[Any, Any]:
     """The unmarked rows, and the marked ones with a column that joins the reasons of their marks."""
@@ -19,6 +21,15 @@ def part(frame: Any, marks: Sequence[tuple[str, pl.Series]], column: str) -> tup
     if marks:
         reasons = pl.select(pl.concat_str(each_reason, separator="; ", ignore_nulls=True)).to_series()
 
+    try:
+        return _parted(frame, is_bad, reasons, column)
+    except (pa.ArrowNotImplementedError, ValueError) as error:
+        raise ProjectError(
+            f"The frame's own library cannot take rows out of one of its columns ({error}). Cast it to a plain type."
+        ) from None
+
+
+def _parted(frame: Any, is_bad: pl.Series, reasons: pl.Series, column: str) -> tuple[Any, Any]:
     if isinstance(frame, pl.DataFrame):
         return frame.filter(~is_bad), frame.filter(is_bad).with_columns(reasons.alias(free_name(column, frame.columns)))
     if not isinstance(frame, pd.DataFrame):

@@ -10,6 +10,7 @@ import polars as pl
 from prefect_dq import limits
 from prefect_dq.data.batch import Partitioning, PartitionKey
 from prefect_dq.engine.frames.aggregates import python_values
+from prefect_dq.engine.frames.operand import Operand
 from prefect_dq.engine.frames.table import Positions, Table
 from prefect_dq.engine.literals import TIMES
 from prefect_dq.engine.outcome import choose_partitions, identifiers_of, too_many_partitions
@@ -84,6 +85,9 @@ def _key(table: Table, key: PartitionKey) -> pl.Expr:
         raise ProjectError(f"The data cannot be partitioned. {problem}") from None
     if operand is None and table.take([key.column]).isna().all(axis=None):
         return pl.repeat(None, pl.len(), dtype=pl.Int32)
+    if operand is None and table.kind(key.column) in TIMES:
+        # Polars knows no zone such as +05:30. The text keeps each time's own date.
+        operand = Operand(pl.lit(pl.Series(table.take([key.column]).iloc[:, 0].astype("str"))), pl.String(), "text")
     if operand is None or operand.dtype.is_nested():
         raise ProjectError(f"The data cannot be partitioned by {key.column!r}, which holds mixed or nested values.")
     if key.part is None:

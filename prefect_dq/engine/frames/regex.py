@@ -1,8 +1,8 @@
 """Rewrites a Python regex so that Polars matches the same texts. The two read `$`, `\\w` and `[[]` differently."""
 
 import re
-from functools import lru_cache
-from re import _parser  # type: ignore[attr-defined]
+from functools import cache, lru_cache
+from re import _compiler, _parser  # type: ignore[attr-defined]
 from typing import Any
 
 _CLASSES = {
@@ -17,21 +17,26 @@ _CLASSES = {
 
 @lru_cache(maxsize=1024)
 def for_polars(pattern: str) -> str | None:
-    """None for what Polars lacks or does otherwise: look-arounds, back-references, word boundaries and flags."""
+    """None for what Polars lacks or does otherwise: look-arounds, back-references, word boundaries and some flags."""
     try:
         parsed = _parser.parse(pattern)
-        return _sequence(parsed, at_end=True) if parsed.state.flags == re.UNICODE else None
+        if (flags := parsed.state.flags) & (re.ASCII | re.MULTILINE):
+            return None
+        return _sequence(parsed, flags, at_end=True)
     except (re.error, NotImplementedError, OverflowError, RecursionError):
         return None
 
 
-def _sequence(nodes: Any, at_end: bool) -> str:
+def _sequence(nodes: Any, flags: int, at_end: bool = False) -> str:
     last = len(nodes) - 1
-    return "".join(_node(str(op), detail, at_end and position == last) for position, (op, detail) in enumerate(nodes))
+    return "".join(_node(node, flags, at_end and position == last) for position, node in enumerate(nodes))
 
 
-def _node(op: str, detail: Any, at_end: bool) -> str:
-    match op, detail:
+def _node(node: Any, flags: int, at_end: bool) -> str:
+    op, detail = node
+    match str(op), detail:
+        case "LITERAL" | "NOT_LITERAL" | "IN", _ if flags & re.IGNORECASE:
+            return _in_any_case(node)
         case "LITERAL", code:
             return _character(code)
         case "NOT_LITERAL", code:
@@ -43,15 +48,15 @@ def _node(op: str, detail: Any, at_end: bool) -> str:
         case "NEGATE", _:
             return "^"
         case "IN", members:
-            return f"[{_sequence(members, False)}]"
+            return f"[{_sequence(members, flags)}]"
         case "ANY", _:
-            return r"[^\n]"
+            return r"(?s:.)" if flags & re.DOTALL else r"[^\n]"
         case "BRANCH", (_, choices):
-            return f"(?:{'|'.join(_sequence(choice, at_end) for choice in choices)})"
+            return f"(?:{'|'.join(_sequence(choice, flags, at_end) for choice in choices)})"
         case "SUBPATTERN", (_, 0, 0, inner):
-            return f"(?:{_sequence(inner, at_end)})"
+            return f"(?:{_sequence(inner, flags, at_end)})"
         case "MAX_REPEAT" | "MIN_REPEAT", (least, most, inner):
-            return f"(?:{_sequence(inner, False)}){{{least},{'' if most == _parser.MAXREPEAT else most}}}"
+            return f"(?:{_sequence(inner, flags)}){{{least},{'' if most == _parser.MAXREPEAT else most}}}"
         case "AT", anchor if str(anchor) in ("AT_BEGINNING", "AT_BEGINNING_STRING"):
             return r"\A"
         case "AT", anchor if str(anchor) == "AT_END_STRING":
@@ -59,6 +64,25 @@ def _node(op: str, detail: Any, at_end: bool) -> str:
         case "AT", anchor if str(anchor) == "AT_END" and at_end:
             return r"\n?\z"
     raise NotImplementedError
+
+
+def _in_any_case(node: Any) -> str:
+    """The two fold letter case differently, so Python says which letters join a class and which leave it."""
+
+    def letters(flags: int) -> set[int]:
+        matcher = _compiler.compile(_parser.SubPattern(_parser.State(), [node]), re.UNICODE | flags)
+        return set(map(ord, matcher.findall(_cased_letters())))
+
+    exact, folded = letters(0), letters(re.IGNORECASE)
+    joining, leaving = ("".join(map(_character, sorted(codes))) for codes in (folded - exact, exact - folded))
+    widened = f"[{_node(node, 0, False)}{joining}]"
+    return f"[{widened}--[{leaving}]]" if leaving else widened
+
+
+@cache
+def _cased_letters() -> str:
+    """No plane past the second has letters with a case."""
+    return "".join(letter for letter in map(chr, range(0x20000)) if letter.lower() != letter.upper())
 
 
 def _character(code: int) -> str:

@@ -10,6 +10,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import polars as pl
 
 from prefect_dq.engine import gx
@@ -90,6 +91,16 @@ def _gx_on_distinct(values: pl.Series, name: str, **arguments: Any) -> pl.Series
     distinct = values.drop_nulls().unique()
     good = gx.pandas_metric(f"column_values.{name}.condition")(distinct.to_pandas(), **arguments)
     return ~values.is_in(distinct.filter(~np.asarray(good, dtype=bool)).implode())
+
+
+def _text_is(metric: str) -> Rule:
+    def rule(x: Operand, **arguments: Any) -> pl.Expr:
+        # Whatever type a plain str is of, its subclasses are of too.
+        if not gx.pandas_metric(f"column_values.{metric}.condition")(pd.Series([""], dtype=object), **arguments).all():
+            raise NeedsGx("each object has its own type")
+        return x.expr.is_not_null()
+
+    return rule
 
 
 def _unique(*columns: Operand) -> pl.Expr:
@@ -197,6 +208,8 @@ RULES: dict[str, Rule] = {
     "column_values.dateutil_parseable": _parsed_by_python,
     "column_values.json_parseable": _parsed_by_python,
     "column_values.match_json_schema": _parsed_by_python,
+    "column_values.of_type": _text_is("of_type"),
+    "column_values.in_type_list": _text_is("in_type_list"),
     "column_pair_values.equal": lambda a, b: a.compare_to("==", b),
     "column_pair_values.a_greater_than_b": lambda a, b, or_equal: a.compare_to(">=" if or_equal else ">", b),
     "column_pair_values.in_set": _pair_in_set,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from prefect_dq.engine.check import Check
@@ -72,8 +73,8 @@ class FrameRun:
             try:
                 if check.condition and scope_name(check) not in scopes:
                     scopes[scope_name(check)] = matches(check.condition, self._table)
-                if check.judges_the_type and not check.has_own_logic:
-                    self._run_type_check(check)
+                if (verdict := verdict_on_type(check, self._table)) is not None:
+                    self.results[check] = [check.decided(verdict, None, "polars")] * self._count
                 else:
                     fused[check] = compile_check(check, self._table, not self._partitions.is_whole)
             except NeedsGx as reason:
@@ -83,11 +84,6 @@ class FrameRun:
         streams_much = not self._table.in_memory and self._table.rows > _ROWS_WORTH_SAVING_MEMORY
         for together in _small_passes(fused) if streams_much else [fused]:
             self._run_fused(together, scopes)
-
-    def _run_type_check(self, check: Check) -> None:
-        if (verdict := verdict_on_type(check, self._table)) is None:
-            raise NeedsGx("each object has its own type")
-        self.results[check] = [check.decided(verdict, None, "polars")] * self._count
 
     def _run_fused(self, fused: dict[Check, Compiled], scopes: dict[str, pl.Expr]) -> None:
         if not fused:
@@ -118,7 +114,10 @@ class FrameRun:
 
     def _judge(self, check: Check, compiled: Compiled, counted: Pass, positions: Any) -> list[Result]:
         names = self._table.names.all
+        constants: dict[str, Any]
         constants = {name: list(names) if name == "table.columns" else len(names) for name in compiled.schema_metrics}
+        if check.judges_the_type:
+            constants["table.column_types"] = [{"name": check.columns[0], "type": np.dtype(object)}]
         sampled = samples(check, compiled, self._table, positions) if positions else None
         engine = "gx" if compiled.by_value else "polars"
         results = []
@@ -131,7 +130,7 @@ class FrameRun:
                 ]
                 metrics |= next(sampled) if sampled else no_samples(compiled)
             looked_at = counted.value(compiled.looked_at, partition) if compiled.looked_at else None
-            verdict = compiled.judge.verdict(metrics | constants)
+            verdict = compiled.judge.verdict(metrics | constants, compiled.engine)
             results.append(check.decided(verdict, looked_at, engine, compiled.by_value))
         return results
 

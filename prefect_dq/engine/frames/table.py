@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 
+from prefect_dq.engine.frames.conversion import to_pandas, to_polars
 from prefect_dq.engine.frames.operand import Operand, alias
-from prefect_dq.engine.literals import Kind, kind_of_value
+from prefect_dq.engine.literals import Kind, kind_of_values
 from prefect_dq.engine.outcome import ColumnNames
 
 Positions = np.ndarray[Any, Any]
-
-_CONVERTIBLE_OBJECTS = ("string", "decimal", "date", "boolean", "integer")
 
 
 class Table(ABC):
@@ -46,7 +44,10 @@ class Table(ABC):
 
     def kind(self, name: str) -> Kind:
         operand = self.operand(name)
-        return operand.kind if operand else "other"
+        return operand.kind if operand else kind_of_values(self.take([name]).iloc[:, 0].dropna())
+
+    def holds_text_objects(self, name: str) -> bool:
+        return False
 
     def is_costly(self, name: str) -> bool:
         """Whether Polars needs a copy of the column."""
@@ -92,12 +93,8 @@ class PandasTable(Table):
     def pandas_type(self, name: str) -> Any:
         return self._types[self.names.find(name)]
 
-    def kind(self, name: str) -> Kind:
-        if (kind := super().kind(name)) != "other" or self.pandas_type(name) != np.dtype(object):
-            return kind
-        values = self._frame[self.names.find(name)].dropna()
-        kinds = set(map(kind_of_value, values))
-        return kinds.pop() if len(kinds) == 1 else "other"
+    def holds_text_objects(self, name: str) -> bool:
+        return str(pd.api.types.infer_dtype(self._frame[self.names.find(name)])) == "string"
 
     def is_costly(self, name: str) -> bool:
         return self.pandas_type(name).kind not in "iufbM"
@@ -107,10 +104,7 @@ class PandasTable(Table):
 
     def _series(self, name: str) -> pl.Series | None:
         if name not in self._converted:
-            try:
-                series = _to_polars(self._frame[self.names.find(name)])
-            except (pa.ArrowException, pl.exceptions.PolarsError, ArithmeticError, TypeError, ValueError):
-                series = None
+            series = to_polars(self._frame[self.names.find(name)])
             self._converted[name] = None if series is None else series.alias(alias(name))
         return self._converted[name]
 
@@ -145,11 +139,11 @@ class PolarsTable(Table):
         if not labels:
             return pd.DataFrame(index=index)
         rows = self._rows_at(self._frame.select(pl.nth([self._positions[label] for label in labels])), positions)
-        columns = {series.name: self._to_pandas(series).set_axis(index) for series in rows}
+        columns = {series.name: to_pandas(series).set_axis(index) for series in rows}
         return pd.DataFrame(columns, index=index, copy=False)
 
     def schema(self) -> dict[str, str]:
-        type_names = {dtype: str(self._to_pandas(pl.Series(dtype=dtype)).dtype) for dtype in set(self._types.values())}
+        type_names = {dtype: str(to_pandas(pl.Series(dtype=dtype)).dtype) for dtype in set(self._types.values())}
         return {name: type_names[dtype] for name, dtype in self._types.items()}
 
     def pandas_type(self, name: str) -> Any:
@@ -159,7 +153,7 @@ class PolarsTable(Table):
         widens = self._is_file and (dtype.is_integer() or dtype == pl.Boolean)
         if widens and self._frame.select(self._column(label).null_count()).collect(engine="streaming").item():
             return np.dtype(object if dtype == pl.Boolean else "float64")
-        return self._to_pandas(pl.Series(dtype=dtype)).dtype
+        return to_pandas(pl.Series(dtype=dtype)).dtype
 
     def _column(self, label: str, as_text: bool = False) -> pl.Expr:
         column, dtype = pl.nth(self._positions[label]), self._types[label]
@@ -175,36 +169,6 @@ class PolarsTable(Table):
         scanned = frame.head(int(wanted.max(initial=-1)) + 1).with_row_index(row)
         found = scanned.filter(pl.col(row).is_in(pl.Series(wanted, dtype=pl.get_index_type()).implode()))
         return found.drop(row).collect(engine="streaming")[order]
-
-    @staticmethod
-    def _to_pandas(series: pl.Series) -> pd.Series:
-        if series.dtype == pl.Object:
-            return pd.Series(series.to_list(), dtype=object)
-        if series.dtype.is_integer() and series.has_nulls():
-            return series.to_pandas(use_pyarrow_extension_array=True).astype(str(series.dtype))
-        return series.to_pandas(date_as_object=True)
-
-
-def _to_polars(column: pd.Series) -> pl.Series | None:
-    dtype = column.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        categories = _to_polars(dtype.categories.to_series())
-        codes = pl.Series(column.cat.codes.to_numpy())
-        return None if categories is None else categories.gather(codes.set(codes < 0, None))
-    if isinstance(dtype, np.dtype) and dtype.kind in "iufb":
-        return pl.Series(column.to_numpy(), nan_to_null=True) if dtype != np.float16 else None
-    if dtype == np.dtype(object):
-        holds = pd.api.types.infer_dtype(column, skipna=True)
-        # Arrow would cut the time off a datetime that stands among dates.
-        if holds not in _CONVERTIBLE_OBJECTS or (holds == "date" and len(set(map(type, column.dropna()))) > 1):
-            return None
-    array = pa.array(column, from_pandas=True)
-    if isinstance(array.type, pa.BaseExtensionType):
-        return None
-    series = pl.Series(pl.from_arrow(array, rechunk=False))
-    if series.dtype in (pl.Categorical, pl.Enum):
-        return series.cast(pl.String)
-    return series.fill_nan(None) if series.dtype.is_float() else series
 
 
 def _nan_as_null(frame: pd.DataFrame) -> pd.DataFrame:

@@ -16,7 +16,9 @@ _NAMES_OF_NAIVE_TIMES = {"datetime64", "datetime64[ns]", "<M8[ns]"}
 
 
 def verdict_on_type(check: Check, table: Table) -> tuple[bool, Mapping[str, Any]] | None:
-    """None where GX looks at each value's type, which it does in a column of objects."""
+    """None for other checks, and where GX looks at each value's type, which it does in a column of objects."""
+    if not check.judges_the_type or check.has_own_logic:
+        return None
     name = check.columns[0]
     dtype = table.pandas_type(name)
     key = ("type", repr(dtype))
@@ -26,8 +28,13 @@ def verdict_on_type(check: Check, table: Table) -> tuple[bool, Mapping[str, Any]
     return verdict
 
 
+def engine_on_type(name: str, dtype: Any) -> Any:
+    """Type expectations look at an engine to choose their metrics. This one has the column and no rows."""
+    return gx.pandas_engine(pd.DataFrame({name: pd.Series([], dtype=dtype)}))
+
+
 def _verdict(check: Check, name: str, dtype: Any) -> tuple[bool, Mapping[str, Any]] | None:
-    engine = gx.pandas_engine(pd.DataFrame({name: pd.Series([], dtype=dtype)}))
+    engine = engine_on_type(name, dtype)
     if list(check.judge.needs(engine)) != ["table.column_types"]:
         return None
     success, result = check.judge.verdict({"table.column_types": [{"name": name, "type": dtype}]}, engine)

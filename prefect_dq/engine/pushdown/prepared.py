@@ -8,7 +8,7 @@ from typing import Any
 from attrs import frozen
 
 from prefect_dq.engine import gx
-from prefect_dq.engine.check import Check
+from prefect_dq.engine.check import MEASURED_BY_SPREAD, NO_SPREAD, Check
 from prefect_dq.engine.condition_form import Condition
 from prefect_dq.engine.problems import CannotEvaluate
 from prefect_dq.engine.pushdown.conditions import condition_of
@@ -16,7 +16,6 @@ from prefect_dq.engine.pushdown.dataset import Dataset, Scope
 from prefect_dq.engine.pushdown.gx_metrics import Metric
 
 _PLANS_FROM_DATA = "expect_column_kl_divergence_to_be_less_than"
-_MEASURED_BY_SPREAD = ("expect_column_value_z_scores_to_be_less_than", "expect_column_values_to_not_be_outliers")
 # One null in NOT IN (...) makes every row pass.
 _NULL_SPOILS_SET = {
     f"expect_column_{name}_in_set" for name in ("values_to_be", "values_to_not_be", "distinct_values_to_be")
@@ -26,6 +25,8 @@ _COUNT_OF_SAMPLES = {
     "column.distinct_values.missing_from_column": "column.distinct_values.missing_from_column.count",
     "unexpected_rows_query.table": "unexpected_rows_query.row_count",
 }
+# The time that GX takes to print a query grows with the square of this.
+_VALUES_IN_A_PRINTED_QUERY = 1000
 _ROW_SAMPLES = ("unexpected_values", "unexpected_rows", "unexpected_index_list", "unexpected_index_query")
 
 
@@ -55,7 +56,7 @@ class Prepared:
         needs = _needs(self.judge, engine) if self.reads_data_itself else self.needs
         success, result = self.judge.verdict({name: self._value(name, needs, scope) for name in needs}, engine)
         if success and any(scope.value(extreme) in (inf, -inf) for extreme in self.extremes):
-            raise CannotEvaluate("The column holds an infinite value, so it has no spread. Bound its values instead.")
+            raise CannotEvaluate(NO_SPREAD)
         return success, result
 
     def _value(self, name: str, needs: Mapping[str, Metric], scope: Scope) -> Any:
@@ -63,7 +64,9 @@ class Prepared:
         wanted = self.judge.result_format
         is_complete = wanted["result_format"] == "COMPLETE"
         if name.endswith(".unexpected_index_query"):
-            return scope.value(needs[name]) if is_complete or wanted.get("return_unexpected_index_query") else None
+            is_short = len(self.judge.arguments.get("value_set") or ()) <= _VALUES_IN_A_PRINTED_QUERY
+            is_wanted = is_complete or wanted.get("return_unexpected_index_query")
+            return scope.value(needs[name]) if is_wanted and is_short else None
         if name.endswith(".unexpected_index_list") and not wanted.get("unexpected_index_column_names"):
             return None
         if name == "unexpected_rows_query.table" and not (is_complete or self.reads_data_itself):
@@ -87,7 +90,7 @@ def prepare(check: Check, dataset: Dataset) -> Prepared:
                 needs = _needs(judge, engine)
         elif check.core_type != _PLANS_FROM_DATA:
             needs = _needs(judge, engine)
-        ends = ("column.min", "column.max") if check.core_type in _MEASURED_BY_SPREAD else ()
+        ends = ("column.min", "column.max") if check.core_type in MEASURED_BY_SPREAD else ()
         extremes = tuple(Metric.named(name, engine, column=columns[0]) for name in ends)
         check.memo[slot] = Prepared(check, judge, condition, needs, _counts(check, columns, needs, engine), extremes)
     prepared: Prepared = check.memo[slot]
