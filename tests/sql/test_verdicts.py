@@ -1,6 +1,6 @@
 """Cases in which a database, asked naively, passes bad data or fails good data."""
 
-from datetime import date, datetime
+from datetime import date, datetime, time
 from decimal import Decimal
 
 import pytest
@@ -280,3 +280,39 @@ def test_custom_expectations_see_one_partition(database_url):
     first, second = check(table, *custom, partition_by="k").validations
     assert (brief(first), brief(second)) == (["failed:1", "failed:1"], ["passed", "passed"])
     assert [result.engine for result in first.results] == ["sql", "gx"]
+
+
+def test_times_in_two_columns_compare_as_times(database_url):
+    day = date(2026, 1, 1)
+    table = make_table(database_url, x=(sa.Date, day, day), y=(sa.DateTime, datetime(2026, 1, 1), datetime(2026, 1, 2)))
+    assert verdicts(
+        table,
+        expect("select_column_values_to_be_unique_within_record", column_list=["x", "y"]),
+        expect("column_pair_values_a_to_be_greater_than_b", column_A="y", column_B="x"),
+        expect("column_most_common_value_to_be_in_set", "x", value_set=["2026-01-01"]),
+    ) == ["failed:1", "failed:1", "passed"]
+
+
+def test_a_time_of_day_is_found_by_its_text(database_url):
+    table = make_table(database_url, x=(sa.Time, time(1), time(9)))
+    suite = values("not_be_in_set", value_set=["09:00:00"]), values("be_between", max_value="01:00:00")
+    assert verdicts(table, *suite) == ["failed:1", "failed:1"]
+
+
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg2"])
+def test_a_value_set_may_be_longer_than_the_limit_on_bound_values(postgresql_url, driver):
+    url = postgresql_url.replace("postgresql", f"postgresql+{driver}")
+    days = [date.fromordinal(730_000 + number) for number in range(300)]
+    table = make_table(
+        url, x=(sa.Integer, 1, -1, -2, None), k=(sa.Text, "1", "a", "b", None), day=(sa.Date, days[0], *[date.max] * 3)
+    )
+    assert verdicts(
+        table,
+        values("not_be_in_set", value_set=list(range(66_000))),
+        values("be_in_set", value_set=[-1.2, *range(300)]),
+        values("be_in_set", "k", value_set=list(map(str, range(300)))),
+        values("be_in_set", "day", value_set=days),
+        expect("column_distinct_values_to_be_in_set", "x", value_set=list(range(300))),
+        where(f"x not in {list(range(300))}"),
+        result_format="COMPLETE",
+    ) == ["failed:1", "failed:2", "failed:2", "failed:3", "failed:2", "passed"]

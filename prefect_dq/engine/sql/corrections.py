@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from math import copysign, isinf
 from typing import Any
@@ -11,10 +11,13 @@ from uuid import UUID
 import pandas as pd
 import sqlalchemy as sa
 from sqlalchemy.sql import visitors
-from sqlalchemy.sql.operators import is_comparison
+from sqlalchemy.sql.operators import eq, in_op, is_comparison, ne
 
-from prefect_dq.engine.literals import NUMBERS, Kind
+from prefect_dq.engine.literals import NUMBERS, TIMES, Kind
 from prefect_dq.engine.problems import CannotEvaluate
+
+# psycopg 3 binds at most 65,535 values in a statement, and an array counts as one.
+_VALUES_WORTH_AN_ARRAY = 200
 
 
 def corrected(statement: Any, family: str, kinds: Mapping[str, Kind], leave: Sequence[Any] = ()) -> Any:
@@ -25,35 +28,55 @@ def corrected(statement: Any, family: str, kinds: Mapping[str, Kind], leave: Seq
             call.name = "char_length"
 
     def binary(test: Any) -> None:
+        sides = [kinds.get(getattr(side, "name", "")) for side in (test.left, test.right)]
+        if family == "sqlite" and is_comparison(test.operator) and all(side in TIMES for side in sides):
+            test.left, test.right = _spelt(test.left), _spelt(test.right)
         if not isinstance(bound := test.right, sa.BindParameter) or bound.value is None:
             return
         values = list(bound.value) if bound.expanding else [bound.value]
-        kind = kinds.get(getattr(test.left, "name", ""))
+        kind = sides[0]
         if kind == "integer" and is_comparison(test.operator):  # as a float, a large integer loses its last digits
             values = [int(value) if _is_whole(value) else value for value in values]
         if family == "sqlite" and values and all(isinstance(value, date) for value in values):
-            # SQLite keeps times as text in several spellings, and compares them as text.
-            test.left = sa.func.coalesce(sa.func.strftime("%Y-%m-%d %H:%M:%f", test.left), test.left)
-            values = [_sqlite_time(value) for value in values]
+            test.left, values = _spelt(test.left), [_sqlite_time(value) for value in values]
+        elif family == "sqlite" and values and all(isinstance(value, time) for value in values):
+            test.left, values = _spelt(test.left, "%H:%M:%f"), [value.isoformat("milliseconds") for value in values]
         elif family == "mysql":
             values = [_for_mysql(value, kind) for value in values]
         values = [_plain(value) for value in values]
-        if (common := _common_type(values)) is not None:
+        common = _common_type(values)
+        if family == "postgresql" and len(values) > _VALUES_WORTH_AN_ARRAY and not isinstance(common, _Mixed):
+            _with_array(test, values, common or sa.literal(values[0]).type)
+        elif common is not None:
             test.right = sa.bindparam(None, values if bound.expanding else values[0], common, expanding=bound.expanding)
             test.right.expand_op = bound.expand_op
 
     return visitors.cloned_traverse(statement, {"stop_on": leave}, {"function": function, "binary": binary})
 
 
+def _spelt(column: Any, spelling: str = "%Y-%m-%d %H:%M:%f") -> Any:
+    """SQLite keeps times as text in several spellings, and compares them as text."""
+    return sa.func.coalesce(sa.func.strftime(spelling, column), column)
+
+
+def _with_array(test: Any, values: list[Any], item_type: Any) -> None:
+    if type(item_type) is sa.Numeric:  # an array holds one type
+        values = [Decimal(str(value)) for value in values]
+    array = sa.bindparam(None, values, sa.ARRAY(item_type))
+    is_among = test.operator is in_op
+    test.operator, test.negate = (eq, None) if is_among else (ne, None)
+    test.right = (sa.any_ if is_among else sa.all_)(array)
+
+
 def printable(expression: Any) -> Any:
     """GX writes values into its query for the failing rows with `repr`, which is SQL only for numbers and text."""
 
     def as_sql(value: Any) -> Any:
-        return float(value) if isinstance(value, Decimal) else str(value) if isinstance(value, date) else value
+        return float(value) if isinstance(value, Decimal) else str(value) if isinstance(value, date | time) else value
 
     def bindparam(bound: Any) -> None:
         bound.value = list(map(as_sql, bound.value)) if bound.expanding else as_sql(bound.value)
-        if isinstance(bound.type, sa.Date | sa.DateTime):
+        if isinstance(bound.type, sa.Date | sa.DateTime | sa.Time):
             bound.type = sa.types.NullType()
 
     return visitors.cloned_traverse(expression, {}, {"bindparam": bindparam})

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from prefect_dq.engine import gx
 from prefect_dq.engine.condition_form import Condition
+from prefect_dq.engine.literals import fit
 from prefect_dq.engine.problems import NeedsGx
 from prefect_dq.engine.pushdown.dataset import Key, Scope, Slot, as_gx_reads
 from prefect_dq.engine.pushdown.gx_metrics import Metric, SqlEngine
@@ -75,6 +76,8 @@ class SqlScope(Scope):
             return _as_float(value)
         if metric.name == "column.quantile_values":
             return list(map(_as_float, value))
+        if metric.name == "column.most_common_value" and self._dataset.dialect == "sqlite":  # which gives times as text
+            return [fit(one, self._dataset.kind(metric.domain["column"])) for one in value]
         if metric.name == "column_values.between.condition" and self._dataset.dialect == "sqlite":
             return _with_misfits(metric, *value)
         return value
