@@ -14,6 +14,8 @@ from prefect_dq.errors import ProjectError, SourceError
 
 CONNECT_SECONDS = 30
 _DRIVERS = {"postgresql": ("psycopg", "psycopg2"), "mysql": ("MySQLdb", "pymysql")}
+# PyMySQL's connect_timeout ends before the server's greeting.
+_CONNECT_LIMITS = dict.fromkeys(("psycopg", "psycopg2", "mysqldb"), "connect_timeout") | {"pymysql": "read_timeout"}
 
 # These keep their compiled statements between runs, and never a connection.
 _engines: LRUCache[tuple[str, str], sa.Engine] = LRUCache(32)
@@ -113,9 +115,12 @@ def _new_engine(url: sa.URL, options: dict[str, Any]) -> sa.Engine:
         url = url.set(drivername=f"{url.drivername}+{installed[0]}")
     options = {name: value for name, value in options.items() if not name.startswith(("pool", "max_overflow"))}
     try:
-        if url.get_driver_name().startswith("psycopg") and "connect_timeout" not in url.query:
-            options["connect_args"] = {"connect_timeout": CONNECT_SECONDS, **options.get("connect_args", {})}
+        given, limit = options.get("connect_args", {}), _CONNECT_LIMITS.get(url.get_driver_name(), "")
+        if is_limited := limit and limit not in (*url.query, *given):
+            options["connect_args"] = {limit: CONNECT_SECONDS, **given}
         engine = sa.create_engine(url, **{**options, "poolclass": sa.NullPool, "hide_parameters": True})
+        if is_limited and limit == "read_timeout":  # once connected, a statement may take as long as it needs
+            sa.event.listen(engine, "connect", lambda connection, _: setattr(connection, "_read_timeout", None))
         if not engine.dialect.is_async:
             return engine
         problem = "is asynchronous. Use a synchronous one, such as postgresql+psycopg or mysql+pymysql"

@@ -1,6 +1,7 @@
 """Ways to connect, the snapshot, and what happens when the database misbehaves."""
 
 import pickle
+import socket
 import threading
 import time
 import traceback
@@ -223,3 +224,15 @@ def test_many_runs_on_threads_get_their_own_verdicts_and_leave_nothing_behind(se
     assert set(threading.enumerate()) <= threads
     # A server takes a moment to notice that a connection has closed.
     assert any(not sessions(server_url) for _ in range(50))
+
+
+def test_a_mysql_server_that_never_answers_is_given_up_on(monkeypatch):
+    monkeypatch.setattr("prefect_dq.data.sql_address.CONNECT_SECONDS", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(SourceError, match="database is up"):
+        check_connection(SqlTable(f"mysql+pymysql://dq@127.0.0.1:{silent.getsockname()[1]}/shop", "t"))
+
+
+def test_a_statement_may_take_longer_than_connecting_may(mariadb_url, monkeypatch):
+    monkeypatch.setattr("prefect_dq.data.sql_address.CONNECT_SECONDS", 0.5)
+    table = make_table(mariadb_url, x=(sa.Integer, 1))
+    assert verdicts(table, rows_query("SELECT * FROM {batch} WHERE sleep(0.6) = 1")) == ["passed"]
