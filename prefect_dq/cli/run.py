@@ -5,11 +5,13 @@ from typing import Any
 import click
 
 from prefect_dq.cli.checking import check, checking_flags, named_values
+from prefect_dq.cli.validate import read_flag, source_of
 
 
 @click.command("run")
 @click.argument("checkpoint")
 @click.option("--data", metavar="PATH_OR_URL", help="Check this in place of the checkpoint's own data.")
+@read_flag
 @click.option(
     "--batch-parameter",
     "batch_parameters",
@@ -25,5 +27,9 @@ def command(
     """Run a checkpoint of a GX project."""
     from prefect_dq.runner.run import checkpoint_run, project_at
 
-    chosen = {"batch_request": data, "batch_parameters": batch_parameters, "partition_by": partition_by}
+    read = flags.pop("read")
+    if read and data is None:
+        raise click.UsageError("--read applies to --data. The checkpoint's own data has its options in the project.")
+    batch = source_of(data, None, None, read) if data and read else data
+    chosen = {"batch_request": batch, "batch_parameters": batch_parameters, "partition_by": partition_by}
     check(lambda options: checkpoint_run(checkpoint, project_at(project, options), options, **chosen), **flags)

@@ -7,17 +7,19 @@ import click
 
 from prefect_dq.cli.checking import check, checking_flags, named_values
 
+read_flag = click.option(
+    "--read",
+    multiple=True,
+    callback=named_values,
+    metavar="OPTION=VALUE",
+    help="A reader option, as in sep=';' or encoding=cp1252.",
+)
+
 _DATA_FLAGS = (
     click.argument("data"),
     click.option("--table", metavar="[SCHEMA.]NAME", help="With a database URL as DATA: the table."),
     click.option("--query", metavar="SELECT", help="With a database URL as DATA: the rows of this query."),
-    click.option(
-        "--read",
-        multiple=True,
-        callback=named_values,
-        metavar="OPTION=VALUE",
-        help="A reader option, as in sep=';' or encoding=cp1252.",
-    ),
+    read_flag,
 )
 
 
@@ -48,7 +50,10 @@ def source_of(data: str, table: str | None, query: str | None, read: dict[str, A
 @click.option("--per-file", is_flag=True, help="Check each file of a folder or prefix by itself.")
 @checking_flags
 def command(suite: str, per_file: bool, project: str | None, partition_by: Any, **flags: Any) -> None:
-    """Check a file, a folder, an s3:// URL or a SQL table against a suite."""
+    """Check data against a suite.
+
+    DATA is a file, a folder, an s3:// URL, or a database URL with --table or --query.
+    """
     from prefect_dq.runner.run import suite_run
 
     data = source_of(*(flags.pop(name) for name in ("data", "table", "query", "read")))

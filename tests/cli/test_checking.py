@@ -95,3 +95,24 @@ def test_help_loads_no_heavy_library():
     )
     shown = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert "validate" in shown and not {"prefect", "pandas", "great_expectations", "boto3"} & set(shown)
+
+
+def test_ctrl_c_does_not_exit_as_failed_data(monkeypatch):
+    def interrupted(run):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("prefect_dq.runner.execution.execute", interrupted)
+    assert validate(not_null()).exit_code == 2
+
+
+def test_a_mistyped_command_gets_a_suggestion():
+    assert "Did you mean 'validate'?" in dq("valdate").stderr
+
+
+def test_run_takes_the_reader_option_that_its_error_asks_for():
+    dq("init")
+    Path("excel.csv").write_bytes("order_id;status;amount;city\r\n1;paid;1,5;Köln\r\n".encode("cp1252"))
+    assert "`encoding`" in dq("run", "orders", "--data", "excel.csv").stderr
+    done = dq("run", "orders", "--data", "excel.csv", "--read", "encoding=cp1252", "--json")
+    (validation,) = json.loads(done.stdout)["validations"]
+    assert (validation["batch"]["asset"], validation["rows"]) == ("excel", 1)
