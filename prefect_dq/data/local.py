@@ -3,10 +3,12 @@
 import errno
 import os
 import secrets
+import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +18,7 @@ from prefect_dq.data.location import AlreadyExists, Entry, Location, NotFound
 from prefect_dq.errors import SourceError
 
 LOCK_SECONDS = 120
+ABANDONED_SECONDS = 3600
 _OURS = ".prefect-dq-"
 _REMEDIES = {
     errno.ENOSPC: "Free some space on that disk.",
@@ -77,6 +80,7 @@ class LocalLocation(Location):
     def writing(self, overwrite: bool = True) -> Iterator[Path]:
         with disk_errors("write", self):
             self.path.parent.mkdir(parents=True, exist_ok=True)
+            _clear_drafts(self.path.parent, time.time() // ABANDONED_SECONDS)
             draft = self.path.with_name(f"{_OURS}{secrets.token_hex(8)}.tmp")
             try:
                 yield draft
@@ -118,6 +122,15 @@ class LocalLocation(Location):
     def list(self, *, recursive: bool = True, starting_with: str = "") -> Iterator[Entry]:
         with disk_errors("list", self):
             return iter(sorted(_walk(self.path, "", recursive, starting_with, frozenset())))
+
+
+@lru_cache(maxsize=256)
+def _clear_drafts(folder: Path, _period: float) -> None:
+    """Removes what killed writers left. The cache spares a busy folder a listing at each write."""
+    with suppress(OSError):
+        for draft in folder.glob(f"{_OURS}*.tmp"):
+            if time.time() - draft.stat().st_mtime > ABANDONED_SECONDS:
+                draft.unlink()
 
 
 def _walk(folder: Path, above: str, recursive: bool, start: str, ancestors: frozenset[Path]) -> Iterator[Entry]:

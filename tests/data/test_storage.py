@@ -132,3 +132,12 @@ def test_an_unusable_url_is_refused_without_being_shown(url):
     with pytest.raises(ProjectError) as raised:
         locate(url)
     assert "planted" not in str(raised.value)
+
+
+def test_a_write_clears_the_drafts_of_killed_writers_and_spares_live_ones(tmp_path):
+    for name in (".prefect-dq-old.tmp", ".prefect-dq-live.tmp", "own.tmp"):
+        (tmp_path / name).touch()
+        if "live" not in name:
+            os.utime(tmp_path / name, (0, 0))
+    locate(tmp_path / "new").write(b"")
+    assert sorted(file.name for file in tmp_path.iterdir()) == [".prefect-dq-live.tmp", "new", "own.tmp"]
