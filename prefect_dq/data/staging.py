@@ -48,6 +48,8 @@ def staged(
         files: list[TableFile] = []
         pool = ThreadPoolExecutor(CONNECTIONS)
         try:
+            if progress:
+                progress(0, len(found))
             for file in pool.map(lambda number: stage(number, Path(scratch)), range(len(found))):
                 files.append(file)
                 if progress:

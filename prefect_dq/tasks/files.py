@@ -70,7 +70,9 @@ class _ProgressArtifact:
         self._id: Any = None
 
     def __call__(self, done: int, total: int) -> None:
-        if time.monotonic() - self._last_shown > SECONDS_BETWEEN_UPDATES or (done == 1 and total >= MANY_FILES):
+        if done == 0:  # the clock starts here, so that importing pandas and boto3 does not count
+            self._last_shown = time.monotonic()
+        elif time.monotonic() - self._last_shown > SECONDS_BETWEEN_UPDATES or (done == 1 and total >= MANY_FILES):
             self._show(90 * done / total)  # the rest is parsing
 
     def finish(self) -> None:

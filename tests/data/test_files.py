@@ -5,6 +5,7 @@ import gzip
 import tempfile
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
@@ -262,3 +263,17 @@ def test_a_long_read_shows_its_progress(tmp_path, prefect_server, monkeypatch):
     run, *rows = read()
     artifacts = prefect_server.read_artifacts(artifact_filter=ArtifactFilter(flow_run_id={"any_": [run]}))
     assert (rows, [(artifact.type, artifact.data) for artifact in artifacts]) == ([2, 1], [("progress", 100)])
+
+
+def test_slow_imports_do_not_make_a_read_long(tmp_path, prefect_server, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr("prefect_dq.tasks.files.time", clock)
+
+    def read_after_a_minute(*arguments):
+        clock.monotonic = lambda: 60
+        return read_frame(*arguments)
+
+    monkeypatch.setattr("prefect_dq.tasks.files.read_frame", read_after_a_minute)
+    put(tmp_path, {"a.csv": "n\n1\n"})
+    run = flow(lambda: fetch_data(tmp_path / "a.csv").size, name="read")(return_state=True).state_details.flow_run_id
+    assert prefect_server.read_artifacts(artifact_filter=ArtifactFilter(flow_run_id={"any_": [run]})) == []
