@@ -30,3 +30,7 @@ class Suite:
     notes: str | None = None
     meta: Mapping[str, Any] = field(factory=dict)
     parameters: Mapping[str, Any] = field(factory=dict)
+
+
+def is_suite_name(suite: Any) -> bool:
+    return isinstance(suite, str) and "://" not in suite and not suite.lower().endswith((".json", ".yml", ".yaml"))

@@ -1,6 +1,6 @@
 """The options that all validating tasks share, declared once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypedDict, get_args
 
@@ -64,6 +64,7 @@ class Options:
         """Later layers win, and None means not given. Parameters merge, and no layer can make a column less private."""
         chosen: dict[str, Any] = {}
         for layer in layers:
+            refuse_unknown(layer)
             for name, value in layer.items():
                 _require_valid(name, value)
                 if value is None:
@@ -81,10 +82,16 @@ def as_names(names: Any) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(map(str, names or ()))
 
 
+def refuse_unknown(names: Iterable[str], own: Iterable[str] = ()) -> None:
+    """`own` are the caller's arguments besides the shared options."""
+    known = [*(name for name in own if name != "options"), *fields_dict(Options)]
+    for name in names:
+        if name not in known:
+            remedy = did_you_mean(name, known) or f" Use one of {', '.join(known)}."
+            raise ProjectError(f"There is no option {name!r}.{remedy}")
+
+
 def _require_valid(name: str, value: Any) -> None:
-    known = fields_dict(Options)
-    if name not in known:
-        raise ProjectError(f"There is no option {name!r}.{did_you_mean(name, known) or ' Remove it.'}")
     if value is not None and value not in _CHOICES.get(name, ()) and name in _CHOICES:
         raise ProjectError(f"{name} is {value!r}. Use one of {', '.join(map(repr, _CHOICES[name]))}.")
     if value is not None and not isinstance(value, _TYPES.get(name, object)):

@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
-from prefect_dq.data.batch import Batch
+from prefect_dq.data.batch import Batch, FileData
 from prefect_dq.errors import ProjectError
 from prefect_dq.project import (
     Checkpoint,
@@ -21,7 +21,7 @@ from prefect_dq.project import (
 )
 from prefect_dq.runner.batches import PartitionBy, batches_of, each_file, partitioned
 from prefect_dq.runner.options import Options
-from prefect_dq.suite import META_KEY, Suite
+from prefect_dq.suite import META_KEY, Suite, is_suite_name
 
 ProjectFolder = str | os.PathLike[str] | None
 
@@ -119,7 +119,7 @@ def _own_partitioning(suite: Suite, batch: Batch) -> Any:
 
 
 def _with_data(spec: ValidationSpec, data: Any) -> ValidationSpec:
-    named_by_itself = isinstance(data, str | os.PathLike) or is_batch_request(data)
+    named_by_itself = isinstance(data, str | os.PathLike | FileData) or is_batch_request(data)
     return evolve(spec, request=data, asset=None if named_by_itself else spec.asset)
 
 
@@ -128,7 +128,3 @@ def _suite_of(spec: ValidationSpec, checkpoint: Checkpoint, project: Project) ->
         lacking, remedy = ("suite", "expectation_suite_name") if spec.suite is None else ("data", "batch_request")
         raise ProjectError(f"A validation of the checkpoint {checkpoint.name!r} has no {lacking}. Give it `{remedy}`.")
     return project.suite(spec.suite) if isinstance(spec.suite, str) else spec.suite
-
-
-def is_suite_name(suite: Any) -> bool:
-    return isinstance(suite, str) and "://" not in suite and not suite.lower().endswith((".json", ".yml", ".yaml"))

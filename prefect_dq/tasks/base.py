@@ -15,6 +15,7 @@ from prefect.states import Completed
 from prefect_dq.errors import DataQualityError, SourceError
 from prefect_dq.report import Report
 from prefect_dq.report.sentences import headline
+from prefect_dq.runner.options import refuse_unknown
 from prefect_dq.tasks.gating.ledger import VALIDATES, current_ledger, errors_recorded
 
 _TASK_OPTIONS = frozenset(inspect.signature(Task.__init__).parameters) - {"self", "fn"}
@@ -72,7 +73,15 @@ class ValidatingTask(Task[..., Any]):
         if not state.is_final():
             with errors_recorded(self.name):
                 raise SourceError(f"{self.name} did not run, because a task that it depends on failed. Fix that task.")
+        if state.is_failed() and isinstance(
+            error := state.result(raise_on_failure=False, _sync=True), DataQualityError
+        ):
+            # The task has logged its traceback. The flow's need only show the call, not Prefect's way to the result.
+            raise error.with_traceback(None)
         return state.result(_sync=True)
+
+    def _refuse_unknown(self, options: Mapping[str, Any]) -> None:
+        refuse_unknown(options, inspect.signature(self.run).parameters)
 
     def _take_defaults(self, arguments: dict[str, Any]) -> dict[str, Any]:
         # Prefect's `on_failure` is a list of hooks, and ours a word.

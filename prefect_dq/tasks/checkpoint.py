@@ -11,7 +11,7 @@ from attrs import evolve
 from prefect_dq.data.batch import FileData
 from prefect_dq.errors import ProjectError
 from prefect_dq.report import Report
-from prefect_dq.runner.options import OptionArguments, Options
+from prefect_dq.runner.options import OptionArguments, Options, refuse_unknown
 from prefect_dq.tasks.base import ValidatingTask
 from prefect_dq.tasks.finish import conclude, inherited, send
 
@@ -94,6 +94,7 @@ class RunGreatExpectationsValidation(ValidatingTask):
     def _planned(self, arguments: dict[str, Any], options: Mapping[str, Any]) -> Run:
         from prefect_dq.runner.run import checkpoint_run
 
+        refuse_unknown(options, arguments)
         given = {name for name, value in arguments.items() if value is not None}
         overridden = given.union(*(pair for pair in _ALTERNATIVES if pair & given))
         arguments |= {name: self.defaults.get(name) for name in arguments.keys() - overridden}

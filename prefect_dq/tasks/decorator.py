@@ -14,7 +14,8 @@ from prefect.context import TaskRunContext
 from prefect.transactions import get_transaction
 
 from prefect_dq.errors import ProjectError, did_you_mean
-from prefect_dq.runner.options import OptionArguments, Options, as_names
+from prefect_dq.runner.options import OptionArguments, Options, as_names, refuse_unknown
+from prefect_dq.suite import is_suite_name
 from prefect_dq.tasks.base import may_retry
 from prefect_dq.tasks.finish import inherited
 from prefect_dq.tasks.gating.ledger import VALIDATES, errors_recorded
@@ -24,8 +25,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def validated(
     *,
-    inputs: str | Sequence[str] | Mapping[str, str] = (),
-    output: str | Sequence[str | None] | None = None,
+    inputs: str | Sequence[str] | Mapping[str, Any] = (),
+    output: Any = None,
     suites: Mapping[str, Any] | None = None,
     context_root_dir: str | PathLike[str] | None = None,
     **options: Unpack[OptionArguments],
@@ -36,17 +37,41 @@ def validated(
         inputs: The parameters to check, each named after its dataset, or a mapping from parameter to dataset.
         output: The dataset that is returned. For a tuple, one name for each item, or None to pass over it.
         suites: For a dataset, a suite or a tuple of suites in place of those in its folder.
+
+    In `inputs` and `output`, a suite or a suite's file can stand in for a dataset's name.
     """
+    refuse_unknown(options, inspect.signature(validated).parameters)
     Options.of(options)
+    if not isinstance(suites, Mapping | None):
+        raise ProjectError("`suites` maps datasets to suites. Write suites={dataset: suite}.")
     named_inputs = dict(inputs) if isinstance(inputs, Mapping) else {name: name for name in as_names(inputs)}
-    guard = _Guard(named_inputs, output, suites or {}, context_root_dir, options)
-    datasets = {*named_inputs.values(), *filter(None, [output] if isinstance(output, str) else output or ())}
-    if not datasets:
+    several = isinstance(output, tuple) or (
+        isinstance(output, list) and all(isinstance(item, str | None) for item in output)
+    )
+    given = [item for item in (*named_inputs.values(), *(output if several else [output])) if item is not None]
+    if not given:
         raise ProjectError("@validated has nothing to check. Name its `inputs`, its `output` or both.")
-    for dataset in guard.suites.keys() - datasets:
+    datasets = set(filter(is_suite_name, given))
+    for dataset in (suites or {}).keys() - datasets:
         raise ProjectError(f"`suites` names {dataset!r}, which is no input or output.{did_you_mean(dataset, datasets)}")
 
+    def dataset_of(item: Any, otherwise: str) -> _Dataset:
+        return _Dataset(item, (suites or {}).get(item)) if is_suite_name(item) else _Dataset(otherwise, item)
+
     def decorate(target: F) -> F:
+        name = (target.fn if isinstance(target, Task) else target).__name__
+        outputs = {
+            place: dataset_of(item, f"{name}.{place}" if several else name)
+            for place, item in enumerate(output if several else [output])
+            if item is not None
+        }
+        guard = _Guard(
+            {parameter: dataset_of(item, parameter) for parameter, item in named_inputs.items()},
+            outputs,
+            len(output) if several and outputs else None,
+            context_root_dir,
+            options,
+        )
         if not isinstance(target, Task):
             return cast(F, guard.around(target))
         task: Any = copy(target)
@@ -64,10 +89,16 @@ def _stop_retrying_verdicts() -> None:
 
 
 @frozen
+class _Dataset:
+    name: str
+    suites: Any  # None for those in its folder
+
+
+@frozen
 class _Guard:
-    inputs: Mapping[str, str]
-    output: str | Sequence[str | None] | None
-    suites: Mapping[str, Any]
+    inputs: Mapping[str, _Dataset]
+    outputs: Mapping[int, _Dataset]
+    tuple_length: int | None  # None if the whole value is one dataset
     folder: Any
     options: Mapping[str, Any]
 
@@ -101,25 +132,21 @@ class _Guard:
             self._check(dataset, bound.arguments[parameter])
 
     def check_output(self, value: Any) -> Any:
-        if isinstance(self.output, str):
-            self._check(self.output, value)
-        elif self.output:
-            with errors_recorded(str(self.output)):
-                if not isinstance(value, tuple | list) or len(value) != len(self.output):
-                    raise ProjectError(f"`output` names {len(self.output)} datasets, so return a tuple of that many.")
-            for dataset, data in zip(self.output, value, strict=True):
-                if dataset:
-                    self._check(dataset, data)
+        if (length := self.tuple_length) and not (isinstance(value, tuple | list) and len(value) == length):
+            with errors_recorded(", ".join(dataset.name for dataset in self.outputs.values())):
+                raise ProjectError(f"`output` names {length} datasets, so return a tuple of that many.")
+        for place, dataset in self.outputs.items():
+            self._check(dataset, value[place] if length else value)
         return value
 
-    def _check(self, dataset: str, data: Any) -> None:
+    def _check(self, dataset: _Dataset, data: Any) -> None:
         from prefect_dq.tasks.gating.checking import check_dataset
 
-        given = self.suites.get(dataset)
+        given = dataset.suites
         several = isinstance(given, tuple) or (isinstance(given, list) and all(isinstance(one, str) for one in given))
         suites = None if given is None else list(given) if several else [given]
-        with errors_recorded(dataset):
-            known_good = check_dataset(dataset, data, suites, *inherited(self.folder, self.options))
+        with errors_recorded(dataset.name):
+            known_good = check_dataset(dataset.name, data, suites, *inherited(self.folder, self.options))
         # A cached result would skip this check next time.
         if not known_good and (transaction := get_transaction()):
             transaction.write_on_commit = False

@@ -38,6 +38,7 @@ class SplitRows(ValidatingTask):
         from prefect_dq.runner.run import suite_run
         from prefect_dq.runner.split import split
 
+        self._refuse_unknown(options)
         folder, chosen = inherited(context_root_dir, self.defaults, options)
         run = suite_run(data, suite, chosen, folder)
         parts, failures = split(run, max_bad_fraction, quarantine)

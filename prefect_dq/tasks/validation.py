@@ -34,6 +34,7 @@ class Validate(ValidatingTask):
         """
         from prefect_dq.runner.run import suite_run
 
+        self._refuse_unknown(options)
         folder, chosen = inherited(context_root_dir, self.defaults, options)
         return perform(suite_run(data, suite, chosen, folder, partition_by, per_file))
 

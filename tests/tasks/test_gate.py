@@ -342,3 +342,32 @@ def test_mistakes_in_the_decorator_are_named(project):
         validated(output="ordres", context_root_dir=project)(lambda: GOOD)()
     with pytest.raises(ProjectError, match="needs a gate"):
         validated(output="orders", on_failure="raise_later")(lambda: pytest.fail("the task ran"))()
+
+
+def test_suites_can_stand_in_for_the_names_of_datasets(project):
+    @validated(inputs={"orders": SMALL}, output=(None, str(project / "expectations" / "small.json")))
+    def with_count(orders):
+        return len(orders), orders * 5
+
+    with quality_gate(on_failure="continue") as gate:
+        with_count(GOOD)
+    assert [(part.asset, part.status) for part in gate.report.validations] == [
+        ("orders", "passed"),
+        ("with_count.1", "failed"),
+    ]
+    with pytest.raises(ValidationFailed):
+        validated(output=SMALL)(lambda: BAD)()
+
+
+@pytest.mark.parametrize(
+    ("mistake", "meant"),
+    [
+        (lambda: validated(outputs="orders"), "output"),
+        (lambda: quality_gate(check_orphan=False), "check_orphans"),
+        (lambda: validate.fn(GOOD, SMALL, partition="x"), "partition_by"),
+        (lambda: split_rows.fn(GOOD, SMALL, max_bad_frac=1), "max_bad_fraction"),
+    ],
+)
+def test_a_mistyped_argument_gets_a_suggestion(mistake, meant):
+    with pytest.raises(ProjectError, match=f"Did you mean '{meant}'"):
+        mistake()

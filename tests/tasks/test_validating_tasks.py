@@ -249,3 +249,13 @@ print(report.status, publish_report.fn(report))
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
     assert (done.stdout, done.stderr) == ("failed None\n", "")
+
+
+def test_the_flows_traceback_goes_straight_from_the_call_to_the_verdict(server):
+    @flow
+    def check():
+        with pytest.raises(ValidationFailed) as failure:
+            validate(pd.DataFrame({"x": [9]}), [between(max_value=5)])
+        return [entry.name for entry in failure.traceback]
+
+    assert check() == ["check", "__call__", "_result"]

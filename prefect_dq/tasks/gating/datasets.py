@@ -14,8 +14,8 @@ from prefect_dq.errors import ProjectError, did_you_mean
 from prefect_dq.project import Project, load_suite
 from prefect_dq.runner.batches import batches_of, each_file
 from prefect_dq.runner.options import Options, as_names
-from prefect_dq.runner.run import Job, Run, is_suite_name, project_at
-from prefect_dq.suite import Suite
+from prefect_dq.runner.run import Job, Run, project_at
+from prefect_dq.suite import Suite, is_suite_name
 
 _FRAME_LIBRARIES = ("pandas", "polars", "pyarrow")
 

@@ -7,7 +7,7 @@ from typing import Any
 from attrs import field, frozen
 
 from prefect_dq.errors import ProjectError
-from prefect_dq.runner.options import Options, as_names
+from prefect_dq.runner.options import Options, as_names, refuse_unknown
 
 _OWN: dict[str, Any] = {
     "name": str,
@@ -39,10 +39,12 @@ class Policy:
 def policy_of(arguments: Mapping[str, Any], config: Any, outer: Policy | None) -> Policy:
     """`config` wins over `arguments`, which win over the options of a gate around this one."""
     layers = [arguments, _configured(config)]
+    refuse_unknown((name for layer in layers for name in layer), _OWN)
     own = {name: value for layer in layers for name, value in layer.items() if name in _OWN and value is not None}
     for name, value in own.items():
         if not isinstance(value, _OWN[name]) or (name == "max_in_flight" and int(value) < 1):
-            raise ProjectError(f"The gate's option {name} cannot be {value!r}.")
+            wanted = {bool: "true or false, without quotes", int: "a number from 1, without quotes"}
+            raise ProjectError(f"The gate's option {name} cannot be {value!r}. Give {wanted.get(_OWN[name], 'text')}.")
     shared = [{name: value for name, value in layer.items() if name not in _OWN} for layer in layers]
     inherited = {**outer.options, "notify": None} if outer else {}
     merged = Options.of(inherited, *shared)
