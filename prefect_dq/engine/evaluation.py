@@ -74,12 +74,11 @@ def open_table(data: Any, columns: set[str] | None) -> Iterator[Table]:
         return
     from prefect_dq.data.files import open_frame
 
-    with open_frame(data, columns) as opened:
-        frame = opened.frame
-        try:
-            yield (PandasTable if isinstance(frame, pd.DataFrame) else PolarsTable)(frame, opened.columns)
-        except pl.exceptions.PolarsError as error:
-            raise SourceError(f"{data.url} cannot be read to its end ({type(error).__name__}).") from None
+    try:
+        with open_frame(data, columns) as (frame, names):
+            yield (PandasTable if isinstance(frame, pd.DataFrame) else PolarsTable)(frame, names)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise SourceError(f"{data.url} cannot be read to its end ({type(error).__name__}).") from None
 
 
 def _table_of(frame: Any) -> Table:

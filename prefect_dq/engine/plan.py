@@ -17,6 +17,7 @@ from cachetools import LRUCache
 from prefect_dq.engine import gx
 from prefect_dq.engine.check import BOUNDED_BY_CELLS, Check
 from prefect_dq.engine.conditions import parse_condition
+from prefect_dq.engine.literals import LARGEST_EXACT_FLOAT
 from prefect_dq.engine.parameters import has_parameter, is_parameter, substitute
 from prefect_dq.engine.plain import plain
 from prefect_dq.engine.problems import CannotEvaluate
@@ -130,7 +131,9 @@ def _expectation(implementation: Any, arguments: dict[str, Any]) -> Any:
     bounds = {name: arguments[name] for name in ("min_value", "max_value") if name in arguments}
     # GX makes floats of bounds, which moves integers past 2**53.
     as_written: dict[str, Any]
-    as_written = {name: bound for name, bound in bounds.items() if isinstance(bound, int) and abs(bound) > 2**53}
+    as_written = {
+        name: bound for name, bound in bounds.items() if isinstance(bound, int) and abs(bound) > LARGEST_EXACT_FLOAT
+    }
     try:
         expectation = implementation(**arguments)
     except gx.ValidationError:

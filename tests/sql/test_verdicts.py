@@ -1,6 +1,6 @@
 """Cases in which a database, asked naively, passes bad data or fails good data."""
 
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import pytest
@@ -316,3 +316,49 @@ def test_a_value_set_may_be_longer_than_the_limit_on_bound_values(postgresql_url
         where(f"x not in {list(range(300))}"),
         result_format="COMPLETE",
     ) == ["failed:1", "failed:2", "failed:2", "failed:3", "failed:2", "passed"]
+
+
+def test_text_has_no_sum(database_url):
+    table = make_table(database_url, x=(sa.String(9), "1", "many"))
+    suite = [expect(f"column_{name}_to_be_between", "x", max_value=5) for name in ("sum", "mean", "stdev")]
+    assert verdicts(table, *suite) == ["errored"] * 3
+
+
+def test_sqlite_passes_nothing_that_does_not_belong_in_a_column(sqlite_url):
+    run_sql(
+        sqlite_url,
+        "CREATE TABLE t (x INTEGER, day DATE, seen TIMESTAMP)",
+        "INSERT INTO t VALUES (1, '2019-01-01', '2026-01-01T08:00:00'), ('many', '03/01/2030', '2026-01-01 09:00:00')",
+    )
+    assert verdicts(
+        SqlTable(sqlite_url, "t"),
+        expect("column_mean_to_be_between", "x", max_value=5),
+        values("be_between", "day", max_value="2020-01-01"),
+        expect("column_max_to_be_between", "seen", max_value="2026-01-01T08:30:00"),
+    ) == ["errored", "failed:1", "failed"]
+
+
+def test_a_word_boundary_is_one_in_every_database(database_url):
+    table = make_table(database_url, k=(sa.String(9), "a test", "testy"), x=(sa.Integer, 99, 99))
+    assert (
+        verdicts(
+            table,
+            values("not_match_regex", "k", regex=r"\btest\b"),
+            values("match_regex_list", "k", regex_list=[r"test\B"]),
+            where(r'k.str.contains(r"test\b")'),
+        )
+        == ["failed:1"] * 3
+    )
+
+
+@pytest.mark.parametrize(("server", "kind"), [("postgresql", "INTERVAL"), ("mariadb", "TIME")])
+def test_durations_and_the_mean_of_decimals(server, kind, request):
+    url = request.getfixturevalue(f"{server}_url")
+    run_sql(url, f"CREATE TABLE t (x {kind}, d NUMERIC(9, 2))", "INSERT INTO t VALUES ('01:00', 0.1), ('30:00', 0.2)")
+    assert verdicts(
+        SqlTable(url, "t"),
+        values("not_be_in_set", value_set=[timedelta(hours=30)]),
+        values("be_between", max_value="1 day"),
+        expect("column_mean_to_be_between", "d", min_value=0.15, max_value=0.15),
+        result_format="COMPLETE",
+    ) == ["failed:1", "failed:1", "passed"]

@@ -10,7 +10,7 @@ from prefect_dq.data.batch import PartitionKey
 from prefect_dq.engine import gx
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.condition_form import Condition
-from prefect_dq.engine.literals import Kind
+from prefect_dq.engine.literals import LARGEST_EXACT_FLOAT, Kind
 from prefect_dq.engine.outcome import ColumnNames
 from prefect_dq.engine.problems import NeedsGx
 from prefect_dq.engine.pushdown.gx_metrics import Metric
@@ -135,7 +135,8 @@ def as_gx_reads(metric: str, value: Any) -> Any:
         return value if type(value) is int else gx.convert_to_json_serializable(value)
     if metric in ("column.min", "column.max"):
         return value
-    return int(value) if value.is_finite() and value.as_tuple().exponent == 0 else float(value)
+    is_whole = value.is_finite() and (value.as_tuple().exponent == 0 or abs(value) > LARGEST_EXACT_FLOAT)
+    return round(value) if is_whole else float(value)
 
 
 def around_failures(attempt: Callable[[Sequence[T]], None], parts: Sequence[T]) -> None:

@@ -10,6 +10,7 @@ from attrs import frozen
 from prefect_dq.engine import gx
 from prefect_dq.engine.check import MEASURED_BY_SPREAD, NO_SPREAD, Check
 from prefect_dq.engine.condition_form import Condition
+from prefect_dq.engine.literals import TIMES
 from prefect_dq.engine.problems import CannotEvaluate
 from prefect_dq.engine.pushdown.conditions import condition_of
 from prefect_dq.engine.pushdown.dataset import Dataset, Scope
@@ -19,6 +20,10 @@ _PLANS_FROM_DATA = "expect_column_kl_divergence_to_be_less_than"
 # One null in NOT IN (...) makes every row pass.
 _NULL_SPOILS_SET = {
     f"expect_column_{name}_in_set" for name in ("values_to_be", "values_to_not_be", "distinct_values_to_be")
+}
+# SQLite and MySQL do sums with a word as if it were 0. Both rank it above every number.
+_ARITHMETIC = MEASURED_BY_SPREAD | {
+    f"expect_column_{name}_to_be_between" for name in ("mean", "median", "stdev", "sum", "quantile_values")
 }
 _COUNT_OF_SAMPLES = {
     "column.distinct_values.not_in_set": "column.distinct_values.not_in_set.count",
@@ -37,7 +42,7 @@ class Prepared:
     condition: Condition | None
     needs: Mapping[str, Metric]
     counts: tuple[Metric, ...]  # the first, less the second, is what the check looked at
-    extremes: tuple[Metric, ...]  # those that must be finite for a pass to count
+    extremes: tuple[Metric, ...]  # those that must be numbers for a pass to count
 
     @property
     def reads_data_itself(self) -> bool:
@@ -55,7 +60,10 @@ class Prepared:
         engine = (scope if self.reads_data_itself else planner).engine
         needs = _needs(self.judge, engine) if self.reads_data_itself else self.needs
         success, result = self.judge.verdict({name: self._value(name, needs, scope) for name in needs}, engine)
-        if success and any(scope.value(extreme) in (inf, -inf) for extreme in self.extremes):
+        extremes = [scope.value(extreme) for extreme in self.extremes] if success else []
+        if any(isinstance(extreme, str) for extreme in extremes):
+            raise CannotEvaluate("The column holds text, which has no sum, mean or spread. Store numbers in it.")
+        if self.check.core_type in MEASURED_BY_SPREAD and any(extreme in (inf, -inf) for extreme in extremes):
             raise CannotEvaluate(NO_SPREAD)
         return success, result
 
@@ -82,7 +90,8 @@ def prepare(check: Check, dataset: Dataset) -> Prepared:
     if condition := condition_of(check):
         dataset.matches(condition)
     fitted = dataset.fitted(check, columns)
-    if (slot := (dataset.dialect, fitted, columns)) not in check.memo:
+    kinds = tuple(map(dataset.kind, columns))
+    if (slot := (dataset.dialect, fitted, columns, kinds)) not in check.memo:
         judge, engine = _adapted(check, fitted, columns), dataset.planner.engine
         needs: Mapping[str, Metric] = {}
         if check.has_own_logic:
@@ -90,7 +99,9 @@ def prepare(check: Check, dataset: Dataset) -> Prepared:
                 needs = _needs(judge, engine)
         elif check.core_type != _PLANS_FROM_DATA:
             needs = _needs(judge, engine)
-        ends = ("column.min", "column.max") if check.core_type in MEASURED_BY_SPREAD else ()
+        may_hold_text = "text" in kinds or (dataset.dialect == "sqlite" and not set(kinds) & set(TIMES))
+        ends = ["column.max"] if check.core_type in _ARITHMETIC and may_hold_text else []
+        ends = ["column.min", "column.max"] if check.core_type in MEASURED_BY_SPREAD else ends
         extremes = tuple(Metric.named(name, engine, column=columns[0]) for name in ends)
         check.memo[slot] = Prepared(check, judge, condition, needs, _counts(check, columns, needs, engine), extremes)
     prepared: Prepared = check.memo[slot]

@@ -82,9 +82,8 @@ class Columns:
             return "aware time" if declared.timezone else "naive time"
         kinds: dict[Any, Kind] = {sa.Integer: "integer", sa.Boolean: "boolean", sa.Date: "date", sa.String: "text"}
         if self.family == "postgresql":
-            kinds[sa.Uuid] = "text"
-        if self.family != "mysql":  # whose TIME is a duration, and compares with text by itself
-            kinds[sa.Time] = "time of day"
+            kinds |= {sa.Uuid: "text", postgresql.INTERVAL: "duration"}
+        kinds[sa.Time] = "duration" if self.family == "mysql" else "time of day"
         return next((kind for base, kind in kinds.items() if isinstance(declared, base)), "other")
 
 

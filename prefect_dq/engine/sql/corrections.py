@@ -1,23 +1,28 @@
 """Mends the places where a database would silently read GX's SQL as another question."""
 
+import re
 import sys
 from collections.abc import Mapping, Sequence
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from math import copysign, isinf
 from typing import Any
 from uuid import UUID
 
+import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 from sqlalchemy.sql import visitors
-from sqlalchemy.sql.operators import eq, in_op, is_comparison, ne
+from sqlalchemy.sql.operators import eq, in_op, is_comparison, ne, not_regexp_match_op, regexp_match_op
 
 from prefect_dq.engine.literals import NUMBERS, TIMES, Kind
 from prefect_dq.engine.problems import CannotEvaluate
 
 # psycopg 3 binds at most 65,535 values in a statement, and an array counts as one.
 _VALUES_WORTH_AN_ARRAY = 200
+_CLASS_OR_ESCAPE = re.compile(r"\[\^?\]?(?:\\.|[^\]\\])*\]|\\.", re.DOTALL)
+# To PostgreSQL, \b is a backspace, so a forbidden word would never be found.
+_WORD_BOUNDARIES = {r"\b": r"\y", r"\B": r"\Y"}
 
 
 def corrected(statement: Any, family: str, kinds: Mapping[str, Kind], leave: Sequence[Any] = ()) -> Any:
@@ -41,6 +46,8 @@ def corrected(statement: Any, family: str, kinds: Mapping[str, Kind], leave: Seq
             test.left, values = _spelt(test.left), [_sqlite_time(value) for value in values]
         elif family == "sqlite" and values and all(isinstance(value, time) for value in values):
             test.left, values = _spelt(test.left, "%H:%M:%f"), [value.isoformat("milliseconds") for value in values]
+        elif family == "postgresql" and _is_regex_test(test.operator):
+            values = [_CLASS_OR_ESCAPE.sub(lambda found: _WORD_BOUNDARIES.get(found[0], found[0]), bound.value)]
         elif family == "mysql":
             values = [_for_mysql(value, kind) for value in values]
         values = [_plain(value) for value in values]
@@ -52,6 +59,10 @@ def corrected(statement: Any, family: str, kinds: Mapping[str, Kind], leave: Seq
             test.right.expand_op = bound.expand_op
 
     return visitors.cloned_traverse(statement, {"stop_on": leave}, {"function": function, "binary": binary})
+
+
+def _is_regex_test(operator: Any) -> bool:
+    return operator in (regexp_match_op, not_regexp_match_op) or getattr(operator, "opstring", None) in ("~", "!~")
 
 
 def _spelt(column: Any, spelling: str = "%Y-%m-%d %H:%M:%f") -> Any:
@@ -72,7 +83,9 @@ def printable(expression: Any) -> Any:
     """GX writes values into its query for the failing rows with `repr`, which is SQL only for numbers and text."""
 
     def as_sql(value: Any) -> Any:
-        return float(value) if isinstance(value, Decimal) else str(value) if isinstance(value, date | time) else value
+        if isinstance(value, date | time | timedelta | np.timedelta64):
+            return str(_plain(value))
+        return float(value) if isinstance(value, Decimal) else value
 
     def bindparam(bound: Any) -> None:
         bound.value = list(map(as_sql, bound.value)) if bound.expanding else as_sql(bound.value)
@@ -89,6 +102,8 @@ def _is_whole(value: Any) -> bool:
 def _plain(value: Any) -> Any:
     if isinstance(value, Decimal) and value.is_infinite():  # psycopg2 would send NaN
         return float(value)
+    if isinstance(value, np.timedelta64):
+        return pd.Timedelta(value).to_pytimedelta()
     if isinstance(value, UUID):  # its column is read as text
         return str(value)
     return value.to_pydatetime(warn=False) if isinstance(value, pd.Timestamp) else value
@@ -106,7 +121,8 @@ def _common_type(values: list[Any]) -> Any:
         return sa.DateTime(timezone=any(getattr(value, "tzinfo", None) for value in values))
     if all(isinstance(value, str) for value in values):
         return sa.String()
-    return None if len(set(map(type, values))) == 1 else _Mixed()
+    # SQLAlchemy would send a duration to MySQL as a date.
+    return None if len(set(map(type, values))) == 1 and not isinstance(values[0], timedelta) else _Mixed()
 
 
 class _Mixed(sa.TypeDecorator[Any]):

@@ -121,11 +121,11 @@ def _as_float(value: Any) -> Any:
 
 
 def _with_misfits(between: Metric, unexpected: Any, *domains: Any) -> tuple[Any, ...]:
-    """SQLite lets a word into any column, and ranks it above every number and date."""
+    """SQLite lets a word into any column, and ranks it above every number, and among the dates."""
     column: Any = sa.column(between.domain["column"])
     low, high = between.arguments.get("min_value"), between.arguments.get("max_value")
     if high is None and isinstance(low, int | float):
         unexpected |= sa.func.typeof(column).in_(["text", "blob"])
-    elif high is None and isinstance(low, date):
+    elif isinstance(low or high, date):
         unexpected |= column.is_not(None) & sa.func.date(column).is_(None)
     return (unexpected, *domains)

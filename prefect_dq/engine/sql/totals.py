@@ -70,12 +70,18 @@ def total_of(metric: Metric, matching: Any, planner: Scope, columns: Columns) ->
     if name == "column.mean" and columns.family == "postgresql" and columns.kinds[column] in NUMBERS:
         # It needs no `1.0 *`, with which GX would have it convert every value.
         return Total(name, sa.func.avg(only_matching(columns.exact(column))))
+    if name == "column.mean" and columns.family == "mysql" and columns.kinds[column] == "decimal":
+        # GX's `1.0 *` would make floats of them, and without any factor the mean has only four more digits.
+        return Total(name, sa.func.avg(only_matching(columns.exact(column)) * sa.literal_column(f"1.{'0' * 16}")))
     # A custom aggregate may count rows, which a null in place of the value would not leave out.
     if not metric.is_aggregate or not (metric.is_core or matching is sa.true()):
         raise NeedsGx
     aggregate, domain, _ = planner.inputs(metric)["metric_partial_fn"]
     _require_plain(domain)
     value = only_matching(columns.exact(column)) if column else None
+    if name in ("column.min", "column.max") and columns.family == "sqlite" and columns.kinds[column] == "naive time":
+        # Times are ranked as text, where a T before the hour outweighs the hour.
+        value = sa.case((sa.func.typeof(value) == "text", sa.func.replace(value, "T", " ")), else_=value)
 
     def replace(element: Any, **_: Any) -> Any:
         return value if is_bare_column(element) else None
