@@ -32,6 +32,13 @@ class OpenFrame(NamedTuple):
     columns: list[Any]
 
 
+class _InAnyCase(frozenset[str]):
+    """GX finds a column in any letter case, so each spelling of a wanted name must be read."""
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(str(name).casefold())
+
+
 def list_files(data: FileData) -> list[tuple[str, FileData]]:
     """Each file's key under the folder, prefix or glob root, and the file. Having none is an error."""
     return [(entry.key, evolve(data, url=location.url)) for entry, location in find_files(data)]
@@ -49,7 +56,7 @@ def read_frame(
     from prefect_dq.data.tables.combine import concatenate
 
     with staged(data, columns, progress) as (files, _):
-        frame, names = concatenate(files, columns)
+        frame, names = concatenate(files, None if columns is None else set(columns))
     for name in columns or ():
         if name not in names:
             raise ProjectError(f"{locate(data.url)} has no column {name!r}.{did_you_mean(name, names)}")
@@ -64,6 +71,7 @@ def open_frame(data: FileData, columns: Collection[str] | None) -> Iterator[Open
     from prefect_dq.data.tables.parquet import count_cells
     from prefect_dq.data.tables.scan import scan_parquet, spool
 
+    columns = None if columns is None else _InAnyCase(str(name).casefold() for name in columns)
     with staged(data, columns) as (files, scratch):
         if all(file.format == "parquet" and not file.options for file in files):
             large = sum(count_cells(file, columns) for file in files) > IN_MEMORY_PARQUET_CELLS

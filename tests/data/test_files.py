@@ -23,6 +23,7 @@ from prefect_dq import ProjectError, SourceError, fetch_data, write_data
 from prefect_dq.data.batch import FileData
 from prefect_dq.data.files import is_single_file, list_files, open_frame, read_frame, write_parquet_batches
 from prefect_dq.data.storage import locate
+from tests.checking import between, outcome, result_on
 from tests.servers.s3 import KEY, SECRET
 
 fetch, write = fetch_data.fn, write_data.fn
@@ -277,3 +278,14 @@ def test_slow_imports_do_not_make_a_read_long(tmp_path, prefect_server, monkeypa
     put(tmp_path, {"a.csv": "n\n1\n"})
     run = flow(lambda: fetch_data(tmp_path / "a.csv").size, name="read")(return_state=True).state_details.flow_run_id
     assert prefect_server.read_artifacts(artifact_filter=ArtifactFilter(flow_run_id={"any_": [run]})) == []
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet", "a.jsonl"])
+@pytest.mark.parametrize("in_memory", [0, 10**6])
+def test_a_files_column_is_found_in_any_case_as_a_frames_is(name, in_memory, bucket, monkeypatch):
+    for limit in ("files.IN_MEMORY_BYTES", "files.IN_MEMORY_PARQUET_CELLS"):
+        monkeypatch.setattr(f"prefect_dq.data.{limit}", in_memory)
+    monkeypatch.setattr("prefect_dq.data.download.PART_BYTES", 500)
+    monkeypatch.setattr("prefect_dq.data.download._SMALLEST_SKIP", 1)
+    url = write_data.fn(pd.DataFrame({"id": [1, 2], "Fare": [1, 9]}), f"{bucket.url}/{name}")
+    assert outcome(result_on(url, between("FARE", max_value=5))) == "failed:1"

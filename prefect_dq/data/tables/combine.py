@@ -80,7 +80,7 @@ def _kinds(frame: pd.DataFrame) -> Iterator[tuple[Hashable, str]]:
 
 
 def concatenate(files: Sequence[TableFile], wanted: Collection[Hashable] | None) -> tuple[pd.DataFrame, list[Any]]:
-    frames, columns = gather(files, None if wanted is None else set(wanted), lambda frame: frame)
+    frames, columns = gather(files, wanted, lambda frame: frame)
     frames = [frame for frame in frames if len(frame)] or frames[:1]  # a header alone has no types to offer
     if len(frames) == 1:
         return frames[0], columns

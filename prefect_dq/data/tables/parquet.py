@@ -52,7 +52,7 @@ def unwanted_spans(path: Path, wanted: Collection[str]) -> list[range]:
     spans: list[range] = []
     with suppress(pa.ArrowException, OSError):
         footer = pq.read_metadata(path)
-        unwanted = set(column_names(footer)).difference(wanted)
+        unwanted = {name for name in column_names(footer) if name not in wanted}
         paths = (footer.schema.column(at).path for at in range(footer.num_columns))
         skipped = [at for at, leaf in enumerate(paths) if _is_only_under(leaf, unwanted, wanted)]
         for group in map(footer.row_group, range(footer.num_row_groups)):
