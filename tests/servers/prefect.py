@@ -25,8 +25,11 @@ def prefect_api_url():
 def prefect_server(prefect_api_url, monkeypatch):
     """Points this process, and those that it starts, at the server. Yields a client."""
     from prefect import get_client
+    from prefect.context import get_settings_context
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     monkeypatch.setenv("PREFECT_API_URL", prefect_api_url)
     with temporary_settings({PREFECT_API_URL: prefect_api_url}), get_client(sync_client=True) as client:
+        # Threads that Prefect starts do not inherit these settings, and would start a server of their own.
+        monkeypatch.setattr("prefect.context.GLOBAL_SETTINGS_CONTEXT", get_settings_context())
         yield client
