@@ -44,8 +44,8 @@ class DeliveryFailed(_ReportedError):
     """The data passed, but a store, artifact or message was not delivered. `.report` has the verdict."""
 
 
-def did_you_mean(name: object, known: Iterable[object]) -> str:
+def did_you_mean(name: object, known: Iterable[object], likeness: float = 0.6) -> str:
     """A sentence to append to an error about `name`, or nothing when no known name is close."""
     by_lower_case = {str(candidate).lower(): str(candidate) for candidate in known}
-    close = get_close_matches(str(name).lower(), by_lower_case, n=1)
+    close = get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=likeness)
     return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""

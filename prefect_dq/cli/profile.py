@@ -32,9 +32,10 @@ class _AsksForData(click.Command):
 @click.option("--statement-timeout", type=float, metavar="SECONDS", help="The limit for each SQL statement.")
 @click.option("--overwrite", is_flag=True, help="Replace a suite of the same name.")
 def command(data: str | None, name: str | None, project: Path | None, overwrite: bool, **flags: Any) -> None:
-    """Learn a suite from a file, a folder, an s3:// URL or a SQL table.
+    """Learn a suite from data.
 
-    It is saved with a checkpoint into the project, which is made if there is none.
+    DATA is a file, a folder, an s3:// URL or a database.
+    The suite is saved with a checkpoint into the project, which is made if there is none.
     """
     from attrs import evolve
 

@@ -68,14 +68,16 @@ def open_frame(data: FileData, columns: Collection[str] | None) -> Iterator[Open
     """The data as `read_frame` types it: in pandas if it is small, or as a Polars scan that lasts for the block."""
     from prefect_dq.data.staging import staged
     from prefect_dq.data.tables.combine import concatenate
-    from prefect_dq.data.tables.parquet import count_cells
+    from prefect_dq.data.tables.parquet import count_cells, suits_polars
     from prefect_dq.data.tables.scan import scan_parquet, spool
 
     columns = None if columns is None else _InAnyCase(str(name).casefold() for name in columns)
     with staged(data, columns) as (files, scratch):
         if all(file.format == "parquet" and not file.options for file in files):
             large = sum(count_cells(file, columns) for file in files) > IN_MEMORY_PARQUET_CELLS
-            scan = scan_parquet(files, columns) if large else None
+            scan = (
+                scan_parquet(files, columns) if large and all(suits_polars(file, columns) for file in files) else None
+            )
         else:
             large = sum(file.path.stat().st_size for file in files) > IN_MEMORY_BYTES
             scan = spool(files, columns, scratch) if large else None

@@ -78,7 +78,7 @@ def _implementation(spec: ExpectationSpec) -> Any:
     known = gx.registered_types()
     if implementation := spec.implementation or known.get(spec.type):
         return implementation
-    remedy = did_you_mean(spec.type, known)
+    remedy = did_you_mean(spec.type, known, likeness=0.9)  # all types begin alike
     raise CannotEvaluate(
         f"There is no expectation type {spec.type!r}.{remedy} "
         "If it is a custom one, import its class first, or allow plugins (allow_plugins=True, --allow-plugins)."

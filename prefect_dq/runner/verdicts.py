@@ -1,6 +1,7 @@
 """From the engine's results to the verdict on a batch."""
 
 from collections.abc import Collection, Mapping
+from difflib import get_close_matches
 
 from prefect_dq.data.batch import Batch, FileData
 from prefect_dq.data.sql_source import SqlQuery, SqlTable
@@ -64,7 +65,12 @@ def unchecked(job: Job, problem: str) -> Validation:
 def masked(validation: Validation, suites: Collection[Suite], options: Options) -> Validation:
     """A column that one suite of the run calls sensitive is masked in the results of all."""
     sensitive = {*options.sensitive, *(name for suite in suites for name in sensitive_columns(suite))}
-    return mask(validation, sensitive) if sensitive else validation
+    if not sensitive:
+        return validation
+    # A name that is no column may be meant for another dataset of a gate, or be a slip that would show the values.
+    columns = [name.casefold() for name in validation.schema]
+    absent = {name.casefold() for name in sensitive}.difference(columns)
+    return mask(validation, sensitive.union(*(get_close_matches(name, columns, 1, 0.8) for name in absent)))
 
 
 def sensitive_columns(suite: Suite) -> tuple[str, ...]:

@@ -1,6 +1,12 @@
 """Partitions of frames and files, and files that are streamed."""
 
+import uuid
+from decimal import Decimal
+
 import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from prefect_dq import ProjectError, SourceError, limits, validate
@@ -121,3 +127,37 @@ def test_a_streamed_file_that_is_corrupt_inside_never_passes(tmp_path, streaming
     path.write_bytes(content)
     streaming()
     assert outcome(report_on(path, between(min_value=0)).validations[0].results[0]) == "errored"
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet", "a.jsonl", "folder"])
+def test_large_integers_beside_a_null_stay_exact(tmp_path, streaming, name, streamed):
+    frame = pl.DataFrame({"x": [2**53 + 1, 2**53, None], "k": 1})
+    parts = {"folder/a.csv": frame[:2], "folder/b.csv": frame[2:]} if name == "folder" else {name: frame}
+    for path, part in parts.items():
+        (tmp_path / path).parent.mkdir(exist_ok=True)
+        writer = {"csv": part.write_csv, "parquet": part.write_parquet, "jsonl": part.write_ndjson}
+        writer[path.rpartition(".")[2]](tmp_path / path)
+    if streamed:
+        streaming()
+    unique = expect("column_values_to_be_unique", column="x")
+    results = report_on(tmp_path / name, between(max_value=2**53), unique).validations[0].results
+    assert list(map(outcome, results)) == ["failed:1", "passed"]
+
+
+@pytest.mark.parametrize(
+    ("values", "forbidden"),
+    [
+        (pa.array([uuid.UUID(int=1).bytes], pa.uuid()), str(uuid.UUID(int=1))),
+        (pa.array(pd.period_range("2026-01", periods=1, freq="M").array), "2026-01"),
+        (pa.array([Decimal("0.1")], pa.decimal256(50, 1)), 0.1),
+        (pa.array([0], pa.timestamp("ms", "+05:30")), "1970-01-01T00:00:00Z"),
+    ],
+)
+def test_a_large_file_keeps_the_types_that_polars_lacks(tmp_path, streaming, values, forbidden):
+    pq.write_table(pa.table({"x": values}), tmp_path / "a.parquet")
+    streaming()
+    report = report_on(
+        tmp_path / "a.parquet", expect("column_values_to_not_be_in_set", column="x", value_set=[forbidden])
+    )
+    assert outcome(report.validations[0].results[0]) == "failed:1"

@@ -318,3 +318,14 @@ def test_frames_on_many_threads_each_get_their_own_verdict():
     counts = [number % 2 * number for number in range(200)]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(bad_rows, counts)) == [(count, count + 5) for count in counts]
+
+
+@pytest.mark.parametrize("expectation", [between(max_value=9), statistic("mean", high=9), statistic("max", high=9)])
+def test_a_stray_word_among_numbers_is_named_as_the_cause(expectation):
+    assert "'x' holds text" in result_on({"x": ["1", "n/a"]}, expectation).error
+
+
+def test_a_misspelt_sensitive_column_is_still_masked():
+    frame = {"salary": [4321], "x": [1234]}
+    report = report_on(frame, between("salary", max_value=1), between(max_value=1), sensitive=["salery", "ssn"])
+    assert "4321" not in json.dumps(report.to_dict()["validations"]) and "1234" in report.to_markdown()

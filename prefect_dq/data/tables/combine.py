@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from prefect_dq.data.tables.formats import DELIMITED
+from prefect_dq.data.tables.large_integers import keep_exact_together
 from prefect_dq.data.tables.readers import read_pieces
 from prefect_dq.data.tables.table_file import TableFile
 from prefect_dq.errors import SourceError
@@ -89,6 +90,8 @@ def concatenate(files: Sequence[TableFile], wanted: Collection[Hashable] | None)
     if any(not frame.dtypes.equals(frames[0].dtypes) for frame in frames):
         types = {name: frame[name].dtype for frame in frames for name, _ in _kinds(frame)}
     frames = [_with_nulls_typed(frame, types) for frame in frames]
+    if types:
+        keep_exact_together(frames)
     return pd.concat(frames, ignore_index=not any(frames[0].index.names)), columns
 
 

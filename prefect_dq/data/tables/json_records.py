@@ -16,12 +16,14 @@ def read_json(file: TableFile) -> pd.DataFrame:
     if file.declared:
         return pd.read_json(StringIO(text), lines=lines, **options)
     # JSON has types of its own. pandas would turn "007" into 7, and numbers into dates for a column's name alone.
-    if options:
+    nullable = options == {"dtype_backend": "numpy_nullable"}  # which pandas' reader would reach by way of floats
+    if options and not nullable:
         return pd.read_json(StringIO(text), lines=lines, **{"dtype": False, "precise_float": True} | options)
     documents = _documents(file, text) if text.strip() or not lines else []
     only = documents[0] if len(documents) == 1 else None
     by_column = not lines and isinstance(only, dict) and all(isinstance(cells, list | dict) for cells in only.values())
-    return pd.DataFrame(only if by_column or isinstance(only, list) else documents).reset_index(drop=True)
+    frame = pd.DataFrame(only if by_column or isinstance(only, list) else documents, dtype=object if nullable else None)
+    return frame.reset_index(drop=True)
 
 
 def _documents(file: TableFile, text: str) -> list[Any]:

@@ -39,6 +39,19 @@ def count_cells(file: TableFile, wanted: Collection[str] | None) -> int:
     return int(footer.num_rows) * max(1, sum(wanted is None or name in wanted for name in column_names(footer)))
 
 
+def suits_polars(file: TableFile, wanted: Collection[str] | None) -> bool:
+    """False for the types that Polars would read as their bare storage, or not at all."""
+
+    def suits(column: pa.Field) -> bool:
+        kind = column.type
+        is_extension = isinstance(kind, pa.BaseExtensionType) or b"ARROW:extension:name" in (column.metadata or {})
+        has_offset = (getattr(kind, "tz", None) or "").startswith(("+", "-"))
+        return not (is_extension or has_offset or pa.types.is_decimal256(kind) or getattr(kind, "ordered", False))
+
+    schema = file.guarded(lambda: pq.read_schema(file.path))
+    return all(suits(column) for column in schema if wanted is None or column.name in wanted)
+
+
 def footer_length(path: Path) -> int:
     """How many bytes at the end are the footer. Only the last eight need to be there."""
     with path.open("rb") as stream:

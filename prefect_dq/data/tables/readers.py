@@ -9,6 +9,7 @@ from prefect_dq.data.tables.delimited import read_delimited
 from prefect_dq.data.tables.excel import read_excel
 from prefect_dq.data.tables.formats import DELIMITED
 from prefect_dq.data.tables.json_records import read_json
+from prefect_dq.data.tables.large_integers import read_exactly
 from prefect_dq.data.tables.parquet import read_parquet
 from prefect_dq.data.tables.piece import Piece
 from prefect_dq.data.tables.table_file import TableFile
@@ -18,7 +19,7 @@ def read_pieces(
     file: TableFile, wanted: Collection[Hashable] | None, as_text: Collection[Hashable], in_chunks: bool
 ) -> Iterator[Piece]:
     """The wanted columns, partition folders included. Delimited text keeps the `as_text` columns as written."""
-    pieces = _read(file, wanted, as_text, in_chunks)
+    pieces = read_exactly(file, lambda file: _read(file, wanted, as_text, in_chunks))
     while piece := file.guarded(lambda: next(pieces, None)):
         frame, columns = piece
         folders = {name: value for name, value in file.partition.items() if name not in columns}

@@ -29,8 +29,18 @@ def results_by_gx(check: Check, table: Table, partitions: Partitions, reason: st
                 raise CannotEvaluate(NO_SPREAD)
             results.append(check.decided(judge.verdict_on(_engine(rows)), looked_at, "gx", reason))
         except Exception as error:
-            results.append(check.errored(error, looked_at, "gx"))
+            results.append(check.errored(_explained(error, check, table) if looked_at else error, looked_at, "gx"))
     return results
+
+
+def _explained(error: Exception, check: Check, table: Table) -> Exception:
+    texts = [name for name in check.columns if table.kind(name) == "text"]
+    if not (texts and check.core_type and isinstance(error.__cause__ or error, TypeError)):
+        return error
+    return CannotEvaluate(
+        f"The column {texts[0]!r} holds text, where this expectation needs numbers or times. In a file, one stray word "
+        "makes a whole column text: expect_column_values_to_match_regex finds it."
+    )
 
 
 def violations_by_gx(check: Check, table: Table, partitions: Partitions) -> pl.Series:

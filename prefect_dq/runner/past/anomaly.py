@@ -10,9 +10,10 @@ from zoneinfo import ZoneInfo
 from attrs import evolve
 
 from prefect_dq.engine.check import Check
+from prefect_dq.outputs.dated import day_of
 from prefect_dq.report import Result, Validation
 from prefect_dq.report.text import counted, is_number
-from prefect_dq.runner.past.series import Past, day_of, errored, normal_results, waiting
+from prefect_dq.runner.past.series import Past, errored, normal_results, waiting
 
 # The median distance between two normal values, in standard deviations.
 _MEDIAN_DISTANCE = 0.954
