@@ -12,8 +12,12 @@ GROUPS = ("frames", "validators", "flow", "sql", "profiling", "startup", "memory
 
 def line(work, against, ours, theirs, target, unit="s"):
     ratio = theirs / ours
-    goal = "" if target is None else f"{target:.3g}x{'' if ratio >= target else ', **missed**'}"
-    return f"| {work} | {against} | {ours:.3g} {unit} | {theirs:.3g} {unit} | {ratio:.1f}x | {goal} |"
+    goal = "" if target is None else f"{target:.2g}x{'' if ratio >= target else ', **missed**'}"
+    return f"| {work} | {against} | {_figure(ours)} {unit} | {_figure(theirs)} {unit} | {_figure(ratio)}x | {goal} |"
+
+
+def _figure(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def main(names):

@@ -8,7 +8,7 @@ from copy import copy
 
 import great_expectations as gx
 
-logging.getLogger("great_expectations").setLevel(logging.CRITICAL)
+logging.disable(logging.ERROR)  # GX logs each context that it makes, and each number that it cannot render
 
 
 def timed(work, repeats=3):

@@ -121,6 +121,16 @@ def test_polars_and_arrow_get_the_verdicts_of_pandas(seed, convert):
             assert got.result.get("partial_unexpected_index_list") == wanted.result.get("partial_unexpected_index_list")
 
 
+@pytest.mark.parametrize("seed", SEEDS[:4])
+def test_the_ways_of_large_frames_give_the_same_results(seed, monkeypatch):
+    cases = Cases(seed)
+    suite = [{"type": kind, "kwargs": kwargs} for kind, kwargs in cases.expectations()]
+    small = report_on(cases.frame, *suite).to_dict()["validations"]
+    for threshold in ("run._ROWS_WORTH_SAVING_MEMORY", "fused._ROWS_WORTH_STREAMING", "rules._MANY_ROWS"):
+        monkeypatch.setattr(f"prefect_dq.engine.frames.{threshold}", 0)
+    assert same(report_on(cases.frame, *suite).to_dict()["validations"], small)
+
+
 def test_the_random_cases_cover_every_type_that_runs_on_frames():
     core = {name for name, kind in registered_types().items() if kind.__module__.startswith("great_expectations")}
     covered = {kind for kind, _ in Cases(0).expectations()}

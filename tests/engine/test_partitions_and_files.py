@@ -112,6 +112,8 @@ def test_a_streamed_file_gives_the_results_of_a_loaded_one(tmp_path, streaming, 
         expect("column_median_to_be_between", column="x", max_value=2),
         expect("column_values_to_be_of_type", column="vendor", type_="float64"),
         expect("table_column_count_to_equal", value=3),
+        expect("column_distinct_values_to_equal_set", column="at", value_set=["2026-01-31 23:00"]),
+        expect("column_most_common_value_to_be_in_set", column="x", value_set=[1]),
         between("at", max_value="2026-02-01", parse_strings_as_datetimes=True),
     ]
     loaded = report_on(path, *suite, partition_by=partition_by).to_dict()["validations"]

@@ -15,7 +15,9 @@ from prefect_dq.engine.frames.rules import RULES
 from prefect_dq.engine.literals import LARGEST_EXACT_FLOAT, as_written
 from prefect_dq.engine.problems import NeedsGx
 
-HOLDING_PARTS = ("values", "numbers", "median", "distinct", "modes")
+# How the names of parts begin that give a Series, and of all that need many values at once.
+SERIES_PARTS = ("values", "numbers", "uniques", "modes")
+HOLDING_PARTS = (*SERIES_PARTS, "median", "distinct count")
 _ROUNDING: dict[str, Any] = {"nearest": np.around, "lower": np.floor, "higher": np.ceil}
 
 
@@ -70,7 +72,7 @@ def _as_number(exact: Decimal) -> float:
 
 
 def _values(x: Operand) -> dict[str, pl.Expr]:
-    return {"values": x.ordered().drop_nulls().implode()}
+    return {"values": x.ordered().drop_nulls()}
 
 
 def _median(x: Operand) -> Aggregate:
@@ -105,7 +107,7 @@ def _quantiles(x: Operand, quantiles: list[float], allow_relative_error: Any) ->
 def _distinct(x: Operand) -> pl.Expr:
     if x.kind == "other":
         raise NeedsGx("Polars compares the column's type differently")
-    return x.expr.unique().drop_nulls()
+    return x.expr.unique()
 
 
 def _distinct_count(x: Operand) -> pl.Expr:
@@ -117,8 +119,10 @@ def _from_distinct(metric: str) -> Callable[..., Aggregate]:
     def aggregate(x: Operand, **arguments: Any) -> Aggregate:
         given = {name: value for name, value in arguments.items() if value is not None or name == "value_set"}
         return Aggregate(
-            {"distinct": _distinct(x).implode()},
-            lambda values: gx.pandas_metric(metric)(pd.Series(python_values(values), dtype=object), **given),
+            {"uniques": _distinct(x)},
+            lambda values: gx.pandas_metric(metric)(
+                pd.Series(python_values(values.drop_nulls()), dtype=object), **given
+            ),
         )
 
     return aggregate
@@ -138,7 +142,7 @@ def _value_counts(x: Operand, sort: Any = "value", collate: Any = None) -> Aggre
 
 
 def _histogram(x: Operand, bins: Any) -> Aggregate:
-    numbers = {"numbers": x.number().drop_nulls().implode()}
+    numbers = {"numbers": x.number().drop_nulls()}
     return Aggregate(numbers, lambda values: list(np.histogram(values.to_numpy(), bins)[0]))
 
 
@@ -171,9 +175,7 @@ AGGREGATES: dict[str, Callable[..., Aggregate]] = {
         {"distinct count": _distinct_count(x), "count": x.expr.count()},
         lambda distinct, count: distinct / count if count else 0,
     ),
-    "column.most_common_value": lambda x: Aggregate(
-        {"modes": x.ordered().drop_nulls().mode().sort().implode()}, python_values
-    ),
+    "column.most_common_value": lambda x: Aggregate({"modes": x.ordered().drop_nulls().mode().sort()}, python_values),
     "column.value_counts": _value_counts,
     "column.histogram": _histogram,
     "column_values.between.count": _count_between,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from prefect_dq.engine.frames.aggregates import Aggregate, python_values
+from prefect_dq.engine.frames.aggregates import SERIES_PARTS, Aggregate, python_values
 from prefect_dq.engine.frames.compile import Compiled
 from prefect_dq.engine.frames.partitions import PARTITION, Partitions
 from prefect_dq.engine.frames.table import Positions
@@ -40,12 +40,22 @@ class Pass:
         for one in compiled:
             for aggregate in (*one.aggregates.values(), one.looked_at):
                 parts.update(aggregate.parts if aggregate else {})
-        if partitions.is_whole:
-            query = self._frame.select(**parts)
-        else:
+        self._totals = self._collect(parts)
+
+    def _collect(self, parts: dict[str, pl.Expr]) -> dict[str, list[Any]]:
+        """Each part's value in each partition."""
+        lists = {name: part for name, part in parts.items() if name.startswith(SERIES_PARTS)}
+        apart: dict[str, list[Any]] = {}
+        if not self._partitions.is_whole:
             query = self._frame.group_by(PARTITION).agg(**parts).drop_nulls(PARTITION).sort(PARTITION)
-        totals = query.collect(engine="in-memory" if in_memory else "streaming")
-        self._totals = {series.name: python_values(series) for series in totals}
+        elif self._in_memory:
+            query = self._frame.select(**parts | {name: part.implode() for name, part in lists.items()})
+        else:
+            # To implode even a few distinct values, a stream would load their whole column.
+            apart = {name: [self._frame.select(lists[name]).collect(engine="streaming").to_series()] for name in lists}
+            query = self._frame.select(**{name: part for name, part in parts.items() if name not in lists})
+        totals = query.collect(engine="in-memory" if self._in_memory else "streaming")
+        return {series.name: python_values(series) for series in totals} | apart
 
     def value(self, aggregate: Aggregate, partition: int) -> Any:
         return aggregate.finish(*(self._totals[name][partition] for name in aggregate.parts))

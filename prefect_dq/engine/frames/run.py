@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -51,9 +52,14 @@ class FrameRun:
                     groups.setdefault(frozenset(costly), []).append(check)
             except CannotEvaluate as problem:
                 self._errored(check, problem)
-        for group in groups.values():
-            self._run_group(group)
-            self._table.release()
+
+        def run_and_release(costly: frozenset[str]) -> None:
+            self._run_group(groups[costly])
+            self._table.release(costly)
+
+        # Copying a column keeps only one core busy, so a second group runs meanwhile.
+        with ThreadPoolExecutor(2) as pool:
+            list((pool.map if len(groups) > 1 else map)(run_and_release, groups))
         return self
 
     def _is_costly(self, name: str) -> bool:

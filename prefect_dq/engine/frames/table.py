@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -53,8 +54,8 @@ class Table(ABC):
         """Whether Polars needs a copy of the column."""
         return False
 
-    def release(self) -> None:  # noqa: B027
-        """Drops the copies."""
+    def release(self, names: Iterable[str]) -> None:  # noqa: B027
+        """Drops the copies of these columns."""
 
     def _labels(self, names: Iterable[str]) -> list[Any]:
         return list(dict.fromkeys(map(self.names.find, names)))
@@ -99,14 +100,16 @@ class PandasTable(Table):
     def is_costly(self, name: str) -> bool:
         return self.pandas_type(name).kind not in "iufbM"
 
-    def release(self) -> None:
-        self._converted.clear()
+    def release(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._converted.pop(name, None)
 
     def _series(self, name: str) -> pl.Series | None:
-        if name not in self._converted:
-            series = to_polars(self._frame[self.names.find(name)])
-            self._converted[name] = None if series is None else series.alias(alias(name))
-        return self._converted[name]
+        with suppress(KeyError):
+            return self._converted[name]
+        series = to_polars(self._frame[self.names.find(name)])
+        series = self._converted[name] = None if series is None else series.alias(alias(name))
+        return series
 
 
 class PolarsTable(Table):

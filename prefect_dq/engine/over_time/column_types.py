@@ -59,7 +59,7 @@ def held_types(table: Table, from_file: bool) -> dict[str, str]:
             types[name] = _held_type(table, name, held, from_file)
         except CannotEvaluate:
             types[name] = REPEATED
-        table.release()
+        table.release([name])
     return types
 
 
