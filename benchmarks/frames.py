@@ -32,12 +32,12 @@ def usual_sizes():
     yield "10,000 rows, first use of the suite", GX, first_use, theirs, 3
     seconds, theirs = side_by_side(large, suite, 5, 2)
     yield "5 million rows in pandas", GX, seconds, theirs, 15
-    splitting, _ = timed(lambda: split_rows.fn(large, suite, max_bad_fraction=1, on_failure="continue"))
+    splitting, _ = timed(lambda: split_rows.fn(large, suite, max_bad_fraction=1, on_failure="continue"), 7)
     yield (
         "`split_rows`, 5 million rows",
         "twice `validate`, plus a copy",
         splitting,
-        2 * seconds + timed(large.copy)[0],
+        2 * seconds + timed(large.copy, 7)[0],
         1,
     )
 
