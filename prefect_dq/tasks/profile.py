@@ -40,8 +40,6 @@ def profile_data(
         sensitive: Columns whose values are not written into the suite, and are masked when it runs.
         context_root_dir: The GX project, if `data` is a batch request for one of its assets.
     """
-    from great_expectations import ExpectationSuite
-
     from prefect_dq.project.suites import suite_document
     from prefect_dq.runner.profiling import learn_suite
 
@@ -56,4 +54,6 @@ def profile_data(
         per_file=per_file,
         folder=context_root_dir,
     )
+    from great_expectations import ExpectationSuite  # after the engine, which guards GX's import of Spark
+
     return ExpectationSuite(**suite_document(suite))
