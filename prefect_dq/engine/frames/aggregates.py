@@ -12,7 +12,7 @@ from attrs import frozen
 from prefect_dq.engine import gx
 from prefect_dq.engine.frames.operand import Operand
 from prefect_dq.engine.frames.rules import RULES
-from prefect_dq.engine.literals import LARGEST_EXACT_FLOAT, as_written
+from prefect_dq.engine.literals import LARGEST_EXACT_FLOAT, as_written, fit
 from prefect_dq.engine.problems import NeedsGx
 
 # How the names of parts begin that give a Series, and of all that need many values at once.
@@ -118,12 +118,14 @@ def _distinct_count(x: Operand) -> pl.Expr:
 def _from_distinct(metric: str) -> Callable[..., Aggregate]:
     def aggregate(x: Operand, **arguments: Any) -> Aggregate:
         given = {name: value for name, value in arguments.items() if value is not None or name == "value_set"}
-        return Aggregate(
-            {"uniques": _distinct(x)},
-            lambda values: gx.pandas_metric(metric)(
-                pd.Series(python_values(values.drop_nulls()), dtype=object), **given
-            ),
-        )
+
+        def finish(values: pl.Series) -> Any:
+            found = python_values(values.drop_nulls())
+            if x.kind == "duration":  # under pandas 2, only the set's own type of duration hashes alike
+                found = [fit(value, x.kind) for value in found]
+            return gx.pandas_metric(metric)(pd.Series(found, dtype=object), **given)
+
+        return Aggregate({"uniques": _distinct(x)}, finish)
 
     return aggregate
 
