@@ -190,3 +190,9 @@ def test_regex_flags_mean_what_they_do_in_python(regex):
     result = result_on({"x": values}, on_x("values_to_match_regex", regex=regex), result_format="COMPLETE")
     assert result.engine == "polars"
     assert result.result["unexpected_list"] == [value for value in values if not re.search(regex, value)]
+
+
+def test_one_suite_serves_columns_of_each_width_in_turn():
+    forbidden = on_x("values_to_not_be_in_set", value_set=[0.3, 0.123])
+    for dtype in ("float32", "float16", "float64", "float32"):
+        assert outcome(result_on({"x": np.array(TENTHS, dtype)}, forbidden)) == "failed:1", dtype

@@ -59,7 +59,8 @@ def compile_check(check: Check, table: Table, partitioned: bool) -> Compiled:
         raise NeedsGx("the column holds mixed or unusual objects")
     if check.judges_the_type and not table.holds_text_objects(check.columns[0]):
         raise NeedsGx("each object has its own type")
-    key = ("polars", partitioned, *((x.dtype, x.categorical) for x in operands))
+    # A float16 has the dtype of a float32 here, and differs only in the expression that widens it.
+    key = ("polars", partitioned, *((x.dtype, x.categorical, x.expr.meta.is_column()) for x in operands))
     if key not in check.memo:
         try:
             check.memo[key] = _compile(check, operands, partitioned)
