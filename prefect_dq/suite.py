@@ -34,3 +34,9 @@ class Suite:
 
 def is_suite_name(suite: Any) -> bool:
     return isinstance(suite, str) and "://" not in suite and not suite.lower().endswith((".json", ".yml", ".yaml"))
+
+
+def own_meta(meta: Mapping[str, Any]) -> Mapping[str, Any]:
+    """What a suite's or an expectation's `meta` holds under our key."""
+    own = meta.get(META_KEY)
+    return own if isinstance(own, Mapping) else {}

@@ -45,7 +45,19 @@ partition_flag = click.option(
     help="Take each partition by itself.",
 )
 
-_FLAGS: tuple[Any, ...] = (
+
+def together(*flags: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """One decorator that adds these flags, in this order."""
+
+    def add(command: Callable[..., None]) -> Callable[..., None]:
+        for flag in reversed(flags):
+            command = flag(command)
+        return command
+
+    return add
+
+
+checking_flags = together(
     click.option("--project", type=click.Path(), help="The GX project. By default, gx/ or great_expectations/."),
     click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, alone on standard output."),
     click.option("--junit", type=click.Path(dir_okay=False), help="Also write the report to this file as JUnit XML."),
@@ -65,12 +77,6 @@ _FLAGS: tuple[Any, ...] = (
     click.option("--statement-timeout", type=float, metavar="SECONDS", help="The limit for each SQL statement."),
     click.option("--run-name", help="The name under which the run is stored."),
 )
-
-
-def checking_flags(command: Callable[..., None]) -> Callable[..., None]:
-    for flag in reversed(_FLAGS):
-        command = flag(command)
-    return command
 
 
 def check(make_run: "Callable[[Options], Run]", as_json: bool, junit: str | None, no_store: bool, **flags: Any) -> None:

@@ -1,11 +1,10 @@
 """`prefect-dq validate`."""
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 
-from prefect_dq.cli.checking import check, checking_flags, named_values
+from prefect_dq.cli.checking import check, checking_flags, named_values, together
 
 read_flag = click.option(
     "--read",
@@ -15,18 +14,12 @@ read_flag = click.option(
     help="A reader option, as in sep=';' or encoding=cp1252.",
 )
 
-_DATA_FLAGS = (
+data_flags = together(
     click.argument("data"),
     click.option("--table", metavar="[SCHEMA.]NAME", help="With a database URL as DATA: the table."),
     click.option("--query", metavar="SELECT", help="With a database URL as DATA: the rows of this query."),
     read_flag,
 )
-
-
-def data_flags(command: Callable[..., None]) -> Callable[..., None]:
-    for flag in reversed(_DATA_FLAGS):
-        command = flag(command)
-    return command
 
 
 def source_of(data: str, table: str | None, query: str | None, read: dict[str, Any]) -> Any:

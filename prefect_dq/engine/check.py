@@ -13,7 +13,7 @@ from prefect_dq.engine.over_time.freshness import ExpectColumnToBeFresh
 from prefect_dq.engine.plain import plain
 from prefect_dq.engine.problems import CannotEvaluate
 from prefect_dq.report import Result, ResultStatus
-from prefect_dq.suite import META_KEY, ExpectationSpec
+from prefect_dq.suite import ExpectationSpec, own_meta
 
 
 def _types(*names: str) -> frozenset[str]:
@@ -83,8 +83,7 @@ class Check:
 
     @property
     def parses_times(self) -> bool:
-        own = self.spec.meta.get(META_KEY)
-        return isinstance(own, Mapping) and bool(own.get("parse_strings_as_datetimes"))
+        return bool(own_meta(self.spec.meta).get("parse_strings_as_datetimes"))
 
     @property
     def looks_at(self) -> Literal["values", "rows", "table"]:

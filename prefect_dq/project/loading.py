@@ -16,7 +16,7 @@ from prefect_dq.project.model import Checkpoint, ValidationSpec
 from prefect_dq.project.paths import find_project_root, project_root
 from prefect_dq.project.project import Project
 from prefect_dq.project.suites import build_suite
-from prefect_dq.suite import Suite
+from prefect_dq.suite import Suite, is_suite_name
 
 
 def open_project(
@@ -46,7 +46,7 @@ def load_suite(suite: Any, project: Project | None = None, credentials: Any = No
     if not isinstance(suite, str | os.PathLike):
         return build_suite(suite)
     path = PurePosixPath(text := os.fspath(suite))
-    if isinstance(suite, str) and "://" not in text and path.suffix.lower() not in (".json", ".yml", ".yaml"):
+    if is_suite_name(suite):
         with naming(f"Suite {text!r}"):
             project = project or open_project(credentials=credentials)
         return project.suite(text)

@@ -16,7 +16,7 @@ from prefect_dq.profile.survey import Survey
 from prefect_dq.runner.batches import PartitionBy, batches_of, each_file, partitioned
 from prefect_dq.runner.options import Options, as_names
 from prefect_dq.runner.run import ProjectFolder, project_at
-from prefect_dq.suite import META_KEY, Suite
+from prefect_dq.suite import META_KEY, Suite, own_meta
 
 
 def learn_suite(
@@ -45,7 +45,7 @@ def learn_suite(
     if not partition_by or partition is not None or not (partitioning := batches[0].partitioning):
         return suite
     learned_by = {"partition_by": {key.column: key.part for key in partitioning.keys}}
-    return evolve(suite, meta={META_KEY: {**suite.meta.get(META_KEY, {}), **learned_by}})
+    return evolve(suite, meta={META_KEY: {**own_meta(suite.meta), **learned_by}})
 
 
 def _chosen(batches: list[Batch], partition: Any) -> list[Batch]:

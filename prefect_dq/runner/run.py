@@ -21,7 +21,7 @@ from prefect_dq.project import (
 )
 from prefect_dq.runner.batches import PartitionBy, batches_of, each_file, partitioned
 from prefect_dq.runner.options import Options
-from prefect_dq.suite import META_KEY, Suite, is_suite_name
+from prefect_dq.suite import Suite, is_suite_name, own_meta
 
 ProjectFolder = str | os.PathLike[str] | None
 
@@ -62,12 +62,11 @@ def suite_run(
     folder: ProjectFolder = None,
     partition_by: PartitionBy = None,
     per_file: bool = False,
-    asset: str | None = None,
 ) -> Run:
     """A project takes part only if its folder is given, or the suite is one of its names."""
     project = project_at(folder, options) if folder is not None or is_suite_name(suite) else None
     loaded = load_suite(suite, project, options.credentials)
-    batches = batches_of(data, project, options.credentials, asset=asset)
+    batches = batches_of(data, project, options.credentials)
     if per_file:
         batches = [file for batch in batches for file in each_file(batch)]
     jobs = tuple(Job(loaded, partitioned(batch, partition_by)) for batch in batches)
@@ -114,8 +113,7 @@ def checkpoint_run(
 
 def _own_partitioning(suite: Suite, batch: Batch) -> Any:
     """GX's checkpoints cannot say how to partition a file, so a suite that was learned by partition says it."""
-    own = suite.meta.get(META_KEY)
-    return own.get("partition_by") if isinstance(own, Mapping) and batch.partitioning is None else None
+    return own_meta(suite.meta).get("partition_by") if batch.partitioning is None else None
 
 
 def _with_data(spec: ValidationSpec, data: Any) -> ValidationSpec:

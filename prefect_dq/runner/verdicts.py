@@ -1,6 +1,6 @@
 """From the engine's results to the verdict on a batch."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from difflib import get_close_matches
 
 from prefect_dq.data.batch import Batch, FileData
@@ -13,7 +13,7 @@ from prefect_dq.report.masking import mask
 from prefect_dq.runner.options import Options, as_names
 from prefect_dq.runner.past.series import awaits_history
 from prefect_dq.runner.run import Job
-from prefect_dq.suite import META_KEY, Suite
+from prefect_dq.suite import Suite, own_meta
 
 _ALLOW = "If that is fine, pass allow_empty=True."
 
@@ -74,8 +74,7 @@ def masked(validation: Validation, suites: Collection[Suite], options: Options) 
 
 
 def sensitive_columns(suite: Suite) -> tuple[str, ...]:
-    own = suite.meta.get(META_KEY)
-    return as_names(suite.meta.get("sensitive")) + as_names(own.get("sensitive") if isinstance(own, Mapping) else None)
+    return as_names(suite.meta.get("sensitive")) + as_names(own_meta(suite.meta).get("sensitive"))
 
 
 def _source(batch: Batch) -> str | None:

@@ -8,7 +8,7 @@ from attrs import evolve
 from prefect_dq.engine.conditions import parse_condition, to_gx
 from prefect_dq.engine.parameters import is_parameter
 from prefect_dq.engine.plan import problem_with
-from prefect_dq.suite import META_KEY, ExpectationSpec, Suite
+from prefect_dq.suite import ExpectationSpec, Suite, own_meta
 
 Note = Callable[[str], None]
 
@@ -41,7 +41,7 @@ def _migrate_expectation(spec: ExpectationSpec, parameters: Mapping[str, Any], n
             kwargs["row_condition"] = None if condition is None else condition.dict()
         else:
             note("GX's Condition objects cannot say its row condition, which stays as text.")
-    if isinstance(ours := spec.meta.get(META_KEY), dict) and ours.get("parse_strings_as_datetimes"):
+    if own_meta(spec.meta).get("parse_strings_as_datetimes"):
         note("plain GX has no `parse_strings_as_datetimes`; prefect-dq still honours it. Parse the column on reading.")
     return evolve(spec, kwargs=kwargs)
 
