@@ -13,7 +13,7 @@ from prefect_dq.model.errors import ProjectError, did_you_mean
 from prefect_dq.model.report import Severity
 
 OnFailure = Literal["raise_fast", "raise_later", "continue"]
-NotifyOn = Literal["failure", "success", "always", "change"]
+NotifyOn = Literal["failure", "warning", "success", "always", "change"]
 Folder = str | PathLike[str]
 Names = str | Sequence[str] | set[str] | frozenset[str]
 
@@ -77,6 +77,7 @@ class Options:
     result_format: str | Mapping[str, object] | None = _option(
         None, "GX's result format: BOOLEAN_ONLY, BASIC, SUMMARY or COMPLETE.", takes=object, plain=str, flag=""
     )
+    explain: bool = _option(True, "Find where the bad rows of a failure are.", flag="", in_block=True)
     store: Folder | bool = _option(
         True,  # the project's own stores
         "A folder or bucket URL for results and Data Docs, in place of the project's.",
@@ -162,6 +163,7 @@ class OptionArguments(TypedDict, Generic[Also], total=False):
     parameters: Mapping[str, object] | Also
     references: Mapping[str, object] | Also
     result_format: str | Mapping[str, object] | Also
+    explain: bool | Also
     store: Folder | bool | Also
     notify: object
     notify_on: NotifyOn | Also

@@ -7,7 +7,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import NamedTuple
 
-from prefect_dq.model.report import SEVERITIES, Quarantine, Report, Result, RunStatus, Validation, worst
+from prefect_dq.model.report import SEVERITIES, Quarantine, Report, Result, RunStatus, Segment, Validation, worst
 from prefect_dq.model.report.sentences import condition
 from prefect_dq.model.report.text import MASK, digest, is_number
 from prefect_dq.model.suite import META_KEY, Document, named_columns
@@ -19,7 +19,17 @@ _LAST_0X = "0.18.22"
 
 _RUN_FIELDS = ("id", "name", "run_name", "fail_on", "seconds", "commit", "flow_run_id", "flow_run_url", "docs_url")
 _VALIDATION_FIELDS = ("rows", "status", "problem", "notes", "source")
-_RESULT_FIELDS = ("status", "error", "error_detail", "skip_reason", "engine", "fallback")
+_RESULT_FIELDS = (
+    "status",
+    "error",
+    "error_detail",
+    "skip_reason",
+    "engine",
+    "fallback",
+    "owner",
+    "muted_until",
+    "failing_since",
+)
 
 _KEY = re.compile(r"(?P<suite>.+)/(?P<run_name>[^/]+)/(?P<time>\d{8}T\d{6}\.\d{6}Z)/(?P<batch>[^/]+)\.json")
 
@@ -134,7 +144,7 @@ def _dump_result(result: Result, for_0x: bool) -> Document:
             "exception_message": result.error,
             "exception_traceback": "" if for_0x else None,
         },
-        "meta": {META_KEY: {**ours, "columns": result.columns}},
+        "meta": {META_KEY: {**ours, "columns": result.columns, **result.explanation()}},
     }
 
 
@@ -144,6 +154,8 @@ def _load_result(stored: Document) -> Result:
     fields: Document
     if ours := _additions(stored):
         fields = {name: ours.get(name) for name in _RESULT_FIELDS} | {"columns": tuple(ours["columns"])}
+        fields |= {name: tuple(ours.get(name, ())) for name in ("same_rows", "places")}
+        fields["segments"] = tuple(Segment(**segment) for segment in ours.get("segments", ()))
         config = {**ours, **config}  # for 0.x, the severity and the words are among ours
         kwargs |= ours.get("kwargs", {})
         notes = config.get("notes")

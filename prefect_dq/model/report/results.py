@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from attrs import field, frozen
 
-from prefect_dq.model.suite import Document
+from prefect_dq.model.suite import Document, Json
 
 Severity = Literal["info", "warning", "critical"]
 ResultStatus = Literal["passed", "failed", "errored", "skipped"]
@@ -22,12 +22,29 @@ AWAITS_HISTORY = "awaits_history"  # a key in a result's details
 ROW_RULE = "expect_rows_to_satisfy"
 FOREIGN_KEY = "expect_column_values_to_exist_in"
 RECONCILIATION = "expect_table_to_match_reference"
+# In a segment or a sample's place, these stand where a column's name would.
+FILE, LINE, ROW, INDEX = "(file)", "(line)", "(row)", "(index)"
 _BEST_TO_WORST: tuple[RunStatus, ...] = ("passed", "warned", "failed", "errored")
 
 
 def worst(statuses: Iterable[RunStatus]) -> RunStatus:
     """The status of several runs together. No run at all is an error: nothing was checked."""
     return max(statuses, key=_BEST_TO_WORST.index, default="errored")
+
+
+@frozen
+class Segment:
+    """Rows that hold many of a failure's bad ones.
+
+    `where` gives each column a value, `None`, `{"not": None}`, `{"day": ...}` or `{"from": ..., "below": ...}`.
+    """
+
+    where: Mapping[str, Json]
+    unexpected_count: int
+    rows: int
+
+    def to_dict(self) -> Document:
+        return {"where": deepcopy(dict(self.where)), "unexpected_count": self.unexpected_count, "rows": self.rows}
 
 
 @frozen
@@ -48,6 +65,12 @@ class Result:
     columns: tuple[str, ...] = ()  # the columns whose values `result` may show
     engine: str | None = None  # "polars", "sql" or "gx"
     fallback: str | None = None  # why GX's own engine computed it
+    segments: tuple[Segment, ...] = ()  # where the bad rows are, best first
+    same_rows: tuple[int, ...] = ()  # the positions of the batch's other results that failed on just these rows
+    places: tuple[Mapping[str, Json], ...] = ()  # the key or line of each sample
+    owner: str | None = None
+    muted_until: str | None = None  # set on a failure that counts for no verdict and no alert
+    failing_since: str | None = None  # the start of the first run of those in a row in which it failed
 
     @property
     def awaits_history(self) -> bool:
@@ -55,8 +78,18 @@ class Result:
         details = self.result.get("details")
         return self.status == "skipped" and isinstance(details, Mapping) and AWAITS_HISTORY in details
 
+    def explanation(self) -> Document:
+        """What leads from a failure to its rows, as JSON values."""
+        found = {
+            "segments": [segment.to_dict() for segment in self.segments],
+            "same_rows": list(self.same_rows),
+            "places": [deepcopy(dict(place)) for place in self.places],
+        }
+        return {name: items for name, items in found.items() if items}
+
     def to_dict(self) -> Document:
-        extras = ("error_detail", "skip_reason", "notes", "description", "meta", "engine", "fallback")
+        words = ("error_detail", "skip_reason", "notes", "description")
+        extras = (*words, "meta", "engine", "fallback", "owner", "muted_until", "failing_since")
         return {
             "type": self.type,
             "kwargs": deepcopy(dict(self.kwargs)),
@@ -65,6 +98,7 @@ class Result:
             "error": self.error,
             "result": deepcopy(dict(self.result)),
             **{name: deepcopy(value) for name in extras if (value := getattr(self, name))},
+            **self.explanation(),
         }
 
 
@@ -85,6 +119,7 @@ class Validation:
     identifier_columns: Mapping[str, str] = field(factory=dict)  # identifier to the column its value came from
     reading: tuple[str, ...] = ()  # what a reader left out or reinterpreted; free of cell values
     version: str | None = None  # of a Delta table, or the id of an Iceberg table's snapshot
+    docs_url: str | None = None  # in a gate's report, the page of the run that checked it
 
     def to_dict(self) -> Document:
         batch = {"asset": self.asset, "identifiers": dict(self.identifiers), "source": self.source}
