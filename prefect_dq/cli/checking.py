@@ -61,7 +61,7 @@ def option_flag(name: str) -> Decorator:
     if option.choices:
         return flag(word, type=click.Choice(option.choices))
     if option.plain is bool:
-        return flag(word, is_flag=True)
+        return flag(f"{word}/--no-{word[2:]}" if option.default else word, is_flag=True, default=option.default)
     if get_origin(option.plain) is dict:  # each use gives one pair, so the word is singular
         return flag(word.removesuffix("s"), name, multiple=True, callback=named_values)
     if get_origin(option.plain) is list:
