@@ -120,6 +120,7 @@ class Validation:
     reading: tuple[str, ...] = ()  # what a reader left out or reinterpreted; free of cell values
     version: str | None = None  # of a Delta table, or the id of an Iceberg table's snapshot
     docs_url: str | None = None  # in a gate's report, the page of the run that checked it
+    owner: str | None = None  # the suite's, who hears of a `problem`
 
     def to_dict(self) -> Document:
         batch = {"asset": self.asset, "identifiers": dict(self.identifiers), "source": self.source}
