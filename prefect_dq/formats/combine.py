@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from prefect_dq.formats import Uses
 from prefect_dq.formats.cells import EXACT_INTEGERS, ColumnTypes, Wanted, as_exact_numbers, is_large
+from prefect_dq.formats.origins import Origin
 from prefect_dq.formats.parquet import column_names, time_unit
 from prefect_dq.formats.readers import open_text, read_pieces
 from prefect_dq.formats.table_file import TableFile, first_few, sentences
@@ -63,6 +64,7 @@ class Parts:
     def __init__(self, files: Sequence[TableFile], wanted: Wanted, uses: Uses) -> None:
         self.files = files
         self.columns: list[Any] = []
+        self.rows: dict[TableFile, int] = {}
         self._texts = [open_text(file) for file in files]
         agreement = Agreement()
         for text in filter(None, self._texts) if len(files) > 1 and "index_col" not in files[0].options else ():
@@ -73,13 +75,19 @@ class Parts:
         """What was left out or reinterpreted, once the table has been read."""
         return tuple(dict.fromkeys([*sentences(self.files), *self.types.sentences]))
 
+    def origins(self, names: Sequence[str | None]) -> list[Origin]:
+        """Once the table has been read."""
+        return [file.origin(name, self.rows[file]) for name, file in zip(names, self.files, strict=True)]
+
     def gather(self, keep: Callable[[pd.DataFrame], T], in_chunks: bool = False) -> list[T]:
         """`keep(frame)` for each piece."""
         types = self.types
         while True:
             agreement, kept, clashing = Agreement(), [], set()
             for file, text in zip(self.files, self._texts, strict=True):
+                self.rows[file] = 0
                 for frame, columns in read_pieces(file, text, types, in_chunks):
+                    self.rows[file] += len(frame)
                     agreement.check_columns(file, columns)
                     for name, kind in _kinds(frame) if in_chunks or len(self.files) > 1 else ():
                         if name not in types.as_written and (clash := agreement.clash(file, name, kind)):
@@ -143,6 +151,7 @@ def scan_parquet(parts: Parts, scratch: Path) -> pl.LazyFrame | None:
     agreement = Agreement()
     for file in parts.files:
         footer = pq.read_metadata(file.path)
+        parts.rows[file] = footer.num_rows
         file.require_distinct(column_names(footer))
         if file.guarded(lambda: time_unit(file, footer, parts.types.wanted)) == "us":  # noqa: B023
             return spool(parts, scratch)  # Polars reads such times in nanoseconds alone

@@ -14,6 +14,7 @@ import pandas as pd
 
 from prefect_dq.formats import ReaderOptions, header
 from prefect_dq.formats.compression import check_unpacked_size
+from prefect_dq.formats.origins import runs_of
 from prefect_dq.formats.rows import is_skipped
 from prefect_dq.formats.table_file import SPARE_COLUMNS, TableFile
 from prefect_dq.model.errors import ProjectError
@@ -44,8 +45,9 @@ def read_sheet(file: TableFile) -> tuple[pd.DataFrame, pd.DataFrame]:
         raise ProjectError(f"Set `sheet_name` to one sheet of {file.url}: a table is read from one sheet.")
     with file.path.open("rb") as stream, pd.ExcelFile(stream, **opening) as book:
         grid = _chosen_sheet(file, book)
+        numbers = [] if header.is_placed(file) else list(range(2, len(grid) + 1))
         if not file.declared:
-            grid = _table(file, grid, options.pop("skiprows", None))
+            grid, numbers = _table(file, grid, options.pop("skiprows", None))
         book._reader.get_sheet_data = lambda *_: [list(row) for row in grid]
         typed = pd.read_excel(book, 0, **options)
         cells = pd.read_excel(book, 0, **untyped(options, typed))
@@ -55,6 +57,7 @@ def read_sheet(file: TableFile) -> tuple[pd.DataFrame, pd.DataFrame]:
                     f"the formula in cell {cell} has no stored value. "
                     "Open the file in a spreadsheet program and save it, or write values in place of formulas."
                 )
+    file.runs[:] = [runs_of(numbers[: options.get("nrows")][: -(options.get("skipfooter") or 0) or None])]
     if file.declared:
         return typed, cells
     spare = [name for name in cells if str(name).startswith("Unnamed: ") and _is_empty(list(cells[name]))]
@@ -145,8 +148,8 @@ def _asks_for_calculation(book: Any) -> bool:
     return bool(re.search(rb'fullCalcOnLoad="(1|true)"', book._archive.read("xl/workbook.xml")))
 
 
-def _table(file: TableFile, grid: Grid, skiprows: Any) -> Grid:
-    """The rows from the header on, without the empty ones."""
+def _table(file: TableFile, grid: Grid, skiprows: Any) -> tuple[Grid, list[int]]:
+    """The rows from the header on, without the empty ones, and the numbers of those below the header."""
     options, is_found = file.options, not header.is_placed(file)
     if not grid:
         raise file.error("its sheet is empty, without even a header. Check the job that writes it.")
@@ -154,7 +157,7 @@ def _table(file: TableFile, grid: Grid, skiprows: Any) -> Grid:
     skipped, names_at = is_skipped(skiprows or title), options.get("header", 0)
     above = 0 if names_at is None else 1 + (names_at if isinstance(names_at, int) else max(names_at))
     numbered = ((number + 1, row) for number, row in enumerate(grid) if not skipped(number))
-    heading, rows = [row for _, row in islice(numbered, above)], []
+    heading, rows = [row for _, row in islice(numbered, above)], {}
     empty = [number for number, row in enumerate(grid[:title], 1) if _is_empty(row)]
     for number, row in numbered:
         if is_found and len(row) > 1 and row == heading[0]:
@@ -162,14 +165,14 @@ def _table(file: TableFile, grid: Grid, skiprows: Any) -> Grid:
         if _is_empty(row):
             empty.append(number)
         else:
-            rows.append(row)
+            rows[number] = row
     file.note("Left out {count} empty row{s}{where}.", empty)
     if heading and isinstance(names_at, int) and options.get("names") is None:
-        top = [heading[-1], *rows[:_SAMPLE_ROWS]]
+        top = [heading[-1], *islice(rows.values(), _SAMPLE_ROWS)]
         header.require_distinct_names(file, [list(map(str, row)) for row in top])
         if is_found:
             header.require_one_header_row(file, _sample(top))
-    return heading + rows
+    return [*heading, *rows.values()], list(rows)
 
 
 def _sample(grid: Grid) -> list[list[str]]:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
+    from prefect_dq.formats.origins import Origin
     from prefect_dq.sources.sql_snapshot import Snapshot
 
 T = TypeVar("T")
@@ -149,6 +150,7 @@ class OpenFrame(NamedTuple):
     reading: Sequence[str] = ()  # what the reader left out or reinterpreted
     nulled: Mapping[str, Sequence[str]] = {}  # for each column, the words that became null before a suite was known
     is_ordered: bool = True  # false where the rows come in an order that means nothing
+    origins: Sequence[Origin] = ()  # the files that the rows came from, in their order
 
 
 class FrameSource(Source):

@@ -158,7 +158,9 @@ def open_frame(data: FileData, columns: Collection[str] | None, uses: Uses = _NO
 
     columns = None if columns is None else _InAnyCase(str(name).casefold() for name in columns)
     with_parents = columns and _InAnyCase(columns.union(*map(parents_of, columns)))
-    with staged(data.files(), data, with_parents, uses) as (files, scratch):
+    found = data.files()
+    keys = [entry.key for entry, _ in found]
+    with staged(found, data, with_parents, uses) as (files, scratch):
         if any(file.format not in (*DELIMITED, *LOADED_TEXT) for file in files):  # text has no fields
             columns = with_parents
         parts, scan = Parts(files, columns, uses), None
@@ -172,4 +174,5 @@ def open_frame(data: FileData, columns: Collection[str] | None, uses: Uses = _NO
         elif sum(file.path.stat().st_size for file in files) > IN_MEMORY_BYTES * share:
             scan = None if any(file.format in LOADED_TEXT for file in files) else spool(parts, scratch)
         frame = parts.load() if scan is None else scan
-        yield OpenFrame(frame, parts.columns, parts.reading())
+        origins = parts.origins([None] if keys == [locate(data.url).name] else keys)
+        yield OpenFrame(frame, parts.columns, parts.reading(), origins=origins)
