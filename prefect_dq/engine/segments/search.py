@@ -1,0 +1,164 @@
+"""Proposes, from a sample, the few segments that are worth an exact count."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from prefect_dq.engine.segments.bins import SPANS, Codes, Spans, Values, bins_of
+from prefect_dq.engine.segments.choice import FEWEST_ROWS, LEAST_SHARE_OF_BAD, Numbers, may_explain, merit
+from prefect_dq.engine.segments.where import Candidate, Count, Test
+
+Mask = npt.NDArray[np.bool_]
+
+BAD_ROWS = 500  # to sample for each failure
+OTHER_ROWS = 3000  # to draw evenly from all rows
+_KEPT = 4  # of the single causes, and as many of the pairs
+_SHARE_IN_SAMPLE = LEAST_SHARE_OF_BAD - 0.1  # a sample may fall short by chance
+_COST_OF_SPAN = 3 + 2 * log(SPANS)
+_RESTATES = 0.95  # a correlation of ranks
+
+
+class Failure(NamedTuple):
+    flags: pl.Series  # for each row of the sample: true if bad, false if good, null if the check did not look at it
+    total: Count
+    own: Collection[str]  # the columns that the check reads
+
+
+def propose(cells: pl.DataFrame, is_drawn: pl.Series, failures: Sequence[Failure]) -> list[list[Candidate]]:
+    """The candidates for each failure. `is_drawn` marks the rows that were drawn whether bad or not."""
+    sample = _Sample(cells, is_drawn.to_numpy())
+    return [_Search(sample, one).candidates() if sample.bins and may_explain(one.total) else [] for one in failures]
+
+
+class _Sample:
+    """The bins of all columns, numbered through so that one `bincount` counts them all. Spans come first."""
+
+    def __init__(self, cells: pl.DataFrame, is_drawn: Mask) -> None:
+        found = [bins for column in cells for bins in bins_of(column)]
+        self.cells, self.is_drawn = cells, is_drawn
+        self.spans = [bins for bins in found if isinstance(bins, Spans)]
+        self.values = [bins for bins in found if isinstance(bins, Values)]
+        self.bins: list[Spans | Values] = [*self.spans, *self.values]
+        sizes = np.array([bins.size for bins in self.bins], np.intp)
+        self.starts, self.owners = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(sizes)), sizes)
+        self.columns = np.array([bins.column for bins in self.bins], object)
+        self.codes = np.array([bins.codes for bins in self.bins], np.intp).T + self.starts
+        self.costs = np.array([_COST_OF_SPAN] * len(self.spans) + [bins.cost for bins in self.values])
+        self.costs += log(cells.width + 1)
+
+    def counted(self, rows: Codes) -> Numbers:
+        return np.bincount(self.codes[rows].ravel(), minlength=len(self.owners)).astype(float)
+
+
+class _Cause(NamedTuple):
+    merit: float
+    cost: float
+    owner: int  # which of the sample's bins
+    runs: tuple[tuple[int, int], ...]  # the first and last bin of each segment
+
+
+class _Search:
+    def __init__(self, sample: _Sample, failure: Failure) -> None:
+        self._sample, self._total, self._own = sample, failure.total, failure.own
+        self._bad = np.flatnonzero(failure.flags.fill_null(False).to_numpy())
+        self._good = np.flatnonzero(~failure.flags.fill_null(True).to_numpy() & sample.is_drawn)
+        self._is_offered = np.array([column not in failure.own for column in sample.columns])
+        self._restates = cache(self._restates_own)
+
+    def candidates(self) -> list[Candidate]:
+        if not len(self._bad) or not len(self._good):
+            return []
+        singles = self._causes(self._bad, self._good, self._is_offered, 0)
+        found = [
+            (one.merit, Candidate(tuple((test,) for test in self._tests(one)), one.cost)) for one in singles[:_KEPT]
+        ]
+        pairs = [pair for one in singles[:_KEPT] if len(one.runs) == 1 for pair in self._narrowed(one)]
+        # Where the sample holds few of a segment's rows, it cannot tell a pair from its half.
+        found += sorted(pairs, key=lambda pair: -pair[0])[:_KEPT]
+        return list(dict.fromkeys(candidate for worth, candidate in found if worth > 0))
+
+    def _narrowed(self, first: _Cause) -> Iterator[tuple[float, Candidate]]:
+        sample, ((low, high),) = self._sample, first.runs
+        codes = sample.bins[first.owner].codes
+        bad, good = (rows[(codes[rows] >= low) & (codes[rows] <= high)] for rows in (self._bad, self._good))
+        is_offered = self._is_offered & (sample.columns != sample.columns[first.owner])
+        for second in self._causes(bad, good, is_offered, first.cost)[:2]:
+            if len(second.runs) == 1 and second.merit > first.merit - second.cost:
+                where = tuple(sorted((*self._tests(first), *self._tests(second)), key=lambda test: test.column))
+                yield second.merit, Candidate((where,), second.cost)
+
+    def _causes(self, bad_rows: Codes, good_rows: Codes, is_offered: Mask, cost: float) -> list[_Cause]:
+        """The best bin, two bins or run of spans of each column, best first. Counts are scaled to the whole table."""
+        sample, total = self._sample, self._total
+        bad = sample.counted(bad_rows) * (total.bad / len(self._bad))
+        good = sample.counted(good_rows) * ((total.rows - total.bad) / len(self._good))
+        bad[sample.starts] = 0
+        found = [*self._values(bad, good), *self._spans(bad, good)]
+        found = [one for one in found if is_offered[one[0]] and one[2] >= total.bad * _SHARE_IN_SAMPLE]
+        if not found:
+            return []
+        owners, runs, inside, spared = zip(*found, strict=True)
+        costs = cost + sample.costs[list(owners)] * [len(one) for one in runs]
+        rows = np.maximum(np.add(inside, spared), FEWEST_ROWS)
+        merits = merit(np.array(inside), rows, total, costs)
+        causes = sorted(map(_Cause, merits.tolist(), costs.tolist(), owners, runs), key=lambda one: -one.merit)
+        telling = (one for one in causes if one.merit + one.cost > 1)
+        return [one for _, one in zip(range(_KEPT), filter(self._is_news, telling), strict=False)]
+
+    def _values(self, bad: Numbers, good: Numbers) -> Iterator[tuple[int, tuple[tuple[int, int], ...], float, float]]:
+        sample, total = self._sample, self._total
+        heavy = np.flatnonzero((bad >= total.bad * 0.03) & (sample.owners >= len(sample.spans)))
+        excess = bad[heavy] / total.bad - good[heavy] / (total.rows - total.bad)
+        best: dict[int, list[int]] = {}
+        for at in heavy[np.argsort(-excess, kind="stable")][: np.count_nonzero(excess > 0)].tolist():
+            best.setdefault(int(sample.owners[at]), []).append(at)
+        for owner, ranked in best.items():
+            for chosen in (ranked[:1], ranked[:2])[: len(ranked)]:
+                runs = tuple((code, code) for at in chosen for code in [at - int(sample.starts[owner])])
+                yield owner, runs, sum(bad[at] for at in chosen), sum(good[at] for at in chosen)
+
+    def _spans(self, bad: Numbers, good: Numbers) -> Iterator[tuple[int, tuple[tuple[int, int], ...], float, float]]:
+        """In each column, the run that holds the most bad rows beyond its share of the good ones."""
+        count, total = len(self._sample.spans), self._total
+        bad, good = (one[: count * (SPANS + 2)].reshape(count, SPANS + 2).cumsum(axis=1) for one in (bad, good))
+        excess = bad / total.bad - good / (total.rows - total.bad)
+        lasts = (excess - np.minimum.accumulate(excess, axis=1)).argmax(axis=1)
+        for owner in np.flatnonzero(lasts).tolist():
+            last = int(lasts[owner])
+            before = last - 1 - int(excess[owner, last - 1 :: -1].argmin())
+            inside, spared = (one[owner, last] - one[owner, before] for one in (bad, good))
+            if before or last <= len(self._sample.spans[owner].cuts):
+                yield owner, ((before + 1, last),), inside, spared
+
+    def _tests(self, cause: _Cause) -> list[Test]:
+        bins = self._sample.bins[cause.owner]
+        return [bins.test(first, last) if isinstance(bins, Spans) else bins.test(first) for first, last in cause.runs]
+
+    def _is_news(self, cause: _Cause) -> bool:
+        return not self._restates(self._sample.columns[cause.owner])
+
+    def _restates_own(self, column: str) -> bool:
+        cells = self._sample.cells
+        return any(_restates(cells[column], cells[own], self._bad, self._good) for own in self._own if own in cells)
+
+
+def _restates(other: pl.Series, own: pl.Series, bad: Codes, good: Codes) -> bool:
+    """Whether one column is the other in another unit or spelling, in the bad rows as in the good."""
+    is_measure = all(one.dtype.is_numeric() for one in (own, other))
+    is_time = all(one.dtype.is_temporal() for one in (own, other))
+    if not (is_measure or is_time or own.dtype == pl.String) or other.dtype.is_nested() or other.dtype == pl.Object:
+        return False
+    if own[bad].null_count() > other[bad].null_count():
+        return False
+    both = pl.DataFrame({"own": own, "other": other})[np.concatenate([bad, good[: 2 * len(bad) + 100]])].drop_nulls()
+    if (kinds := both["own"].n_unique()) < 3:
+        return False
+    if is_measure or is_time:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return bool(abs(np.corrcoef([one.rank().to_numpy() for one in both])[0, 1]) >= _RESTATES)
+    return kinds == both["other"].n_unique() == both.n_unique()
