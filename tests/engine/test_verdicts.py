@@ -350,7 +350,7 @@ def test_a_failure_names_counts_and_no_values():
     with pytest.raises(ValidationFailed) as failure:
         validate.fn(pd.DataFrame({"x": [1, 4321], "s": ["a", "private"]}), suite)
     error = pickle.loads(pickle.dumps(failure.value))
-    assert "expect_column_values_to_be_between" in str(error) and "1 of 2 rows" in str(error)
+    assert "x must be at most 5" in str(error) and "1 of 2 rows" in str(error)
     assert "4321" not in str(error).replace(",", "") and "private" not in str(error)
     assert error.report.status == "errored"
 

@@ -66,7 +66,7 @@ def test_a_worker_completes_on_good_data_and_fails_on_bad(
     by_hand = {run.parameters["data_url"]: run for run in runs if not run.auto_scheduled}
     completed, failed = by_hand[f"{bucket.url}/trips/"], by_hand[bad["data_url"]]
     assert (completed.state_name, failed.state_name) == ("Completed", "Failed"), log
-    assert "expect_column_values_to_be_between(fare)" in failed.state.message
+    assert "fare must be between 3 and 200" in failed.state.message
     [passed_report], [failed_report] = artifacts_of(completed.id), artifacts_of(failed.id)
     assert "trips passed" in passed_report and "trips failed" in failed_report
     assert clone.git("rev-parse", "--short=7", "HEAD") in failed_report

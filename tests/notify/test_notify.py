@@ -41,7 +41,7 @@ def test_a_failure_is_told_in_counts_with_a_link_to_the_docs(webhook, tmp_path, 
         validate.fn(BAD, suite(), notify=webhook.apprise_url, store=tmp_path)
     [payload] = webhook.payloads
     assert (payload["title"], payload["type"]) == ("fares failed", "failure")
-    assert "expect_column_values_to_be_between(fare) failed: 1 of 3 rows" in payload["message"]
+    assert "fare must be at most 100: failed, 1 of 3 rows" in payload["message"]
     assert payload["message"].endswith(f"Data Docs: {failed.value.report.docs_url}")
     assert str(CELL) not in webhook.received[0].body
 

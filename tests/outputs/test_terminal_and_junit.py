@@ -15,7 +15,7 @@ def printed(run):
 
 def test_the_terminal_shows_the_verdict_and_each_failure():
     assert printed(report(validation(result(), failure(1001, "[red]x")))).splitlines()[:5] == [
-        "nightly failed: 1 of 2 expectations failed on 96 rows",
+        "nightly failed: 1 of 2 expectations failed; 96 rows checked",
         "",
         "  FAILED  fare must be at most 1000.",
         "          2 of 96 rows (2.08%)",

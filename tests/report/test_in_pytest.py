@@ -43,7 +43,7 @@ def test_pytest_prints_every_failure_and_no_value(tmp_path, monkeypatch):
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     assert "4 failed" in printed and "PLANTED" not in printed
     for number in range(9):
-        assert printed.count(f"expect_column_values_to_be_between(c{number}) failed: 1 of 96 rows") == 3, printed
+        assert printed.count(f"c{number} must be at most 1000: failed, 1 of 96 rows") == 3, printed
 
 
 def test_the_repr_is_one_short_line_that_names_the_first_failures():

@@ -104,20 +104,21 @@ def test_distinct_values_are_not_counted_as_rows():
     found = {"observed_value": None, "unexpected_count": 2, "missing_count": 1, "partial_missing_list": ["a"]}
     run = report(validation(failure(type="expect_column_distinct_values_to_equal_set", result=found)))
     assert '2 unexpected values, 1 missing value: `"a"`' in run.to_markdown()
-    assert failure_message(run).endswith("failed: 2 unexpected values, 1 missing value")
+    assert failure_message(run).endswith("failed, 2 unexpected values, 1 missing value")
 
 
 def test_the_message_counts_over_partitions_and_holds_no_values():
     broken = result("errored", column="tip", error="The data has no column 'tip'.", error_detail="PLANTED")
-    listed = {"column": "fare", "value_set": ["PLANTED"], "row_condition": "a=='PLANTED'"}
-    bad = failure("PLANTED", "PLANTED", kwargs=listed, description="PLANTED")
+    listed = {"column": "fare", "value_set": ["PLANTED"], "row_condition": "a==1"}
+    bad = failure("PLANTED", "PLANTED", type="expect_column_values_to_not_be_in_set", kwargs=listed)
     mean = failure(type="expect_column_mean_to_be_between", result={"observed_value": "PLANTED"}, severity="warning")
     run = report(*(validation(bad, mean, broken, identifiers={"k": f"PLANTED{n}"}, source="PLANTED") for n in (1, 2)))
     assert failure_message(run).splitlines() == [
-        "nightly errored: 2 of 3 expectations failed, 1 errored on 192 rows; 2 of 2 partitions did not pass",
-        "- expect_column_values_to_be_between(fare) failed in 2 of 2 partitions: 4 of 192 rows (2.08%) unexpected",
-        "- expect_column_mean_to_be_between(fare) failed (warning) in 2 of 2 partitions",
-        "- expect_column_values_to_be_between(tip) errored in 2 of 2 partitions: The data has no column 'tip'.",
+        "nightly errored: 2 of 3 expectations failed, 1 errored; 192 rows checked; 2 of 2 partitions did not pass",
+        "- fare must not be any of the listed values, where a==1: failed in 2 of 2 partitions, "
+        "4 of 192 rows (2.08%) unexpected",
+        "- The mean of fare must be at most 1000: failed (warning) in 2 of 2 partitions",
+        "- tip must be at most 1000: errored in 2 of 2 partitions. The data has no column 'tip'.",
     ]
 
 
@@ -129,7 +130,7 @@ def test_the_message_is_bounded_and_counts_the_rest():
 
 def test_headlines():
     assert headline(report(validation(result(), result("skipped")))) == (
-        "nightly passed: 1 of 2 expectations passed, 1 skipped on 96 rows"
+        "nightly passed: 1 of 2 expectations passed, 1 skipped; 96 rows checked"
     )
     assert headline(report(validation(failure(severity="warning")))).startswith("nightly passed with warnings: 1 of 1")
     assert headline(report()) == "nightly errored: nothing was checked"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from prefect_dq.model.report.relations import differences, mismatch, orphans
 from prefect_dq.model.report.results import (
@@ -35,7 +35,7 @@ from prefect_dq.model.report.text import (
 
 # A check that passed on some partitions and had no rows on the others has passed.
 _WORST_FIRST: tuple[ResultStatus, ...] = ("errored", "failed", "passed", "skipped")
-_READING_ORDER: tuple[ResultStatus, ...] = ("failed", "errored", "skipped", "passed")
+_READING_ORDER = ("failed", "errored", "muted", "skipped", "passed")
 # These count the null rows too. The others look only at rows that hold a value.
 _COUNT_NULLS = ("expect_column_values_to_be_null", "expect_column_values_to_not_be_null")
 
@@ -48,15 +48,27 @@ class ResultGroup:
 
     outcomes: list[tuple[Validation, Result]]
     position: int = 0  # in the suite
+    side: ResultStatus | None = None  # which to tell of, where it failed on some partitions and errored on others
 
     @cached_property
     def status(self) -> ResultStatus:
-        return min({result.status for _, result in self.outcomes}, key=_WORST_FIRST.index)
+        return self.side or min({result.status for _, result in self.outcomes}, key=_WORST_FIRST.index)
+
+    @cached_property
+    def sides(self) -> list["ResultGroup"]:
+        """Itself, and also its failures if an error in another partition would hide them."""
+        hides = self.status == "errored" and any(result.status == "failed" for _, result in self.outcomes)
+        return [evolve(self, side="failed"), self] if hides else [self]
 
     @cached_property
     def deciding(self) -> list[tuple[Validation, Result]]:
         """The outcomes that gave the check its status."""
         return [outcome for outcome in self.outcomes if outcome[1].status == self.status]
+
+    @cached_property
+    def worst_first(self) -> list[tuple[Validation, Result]]:
+        """The deciding outcomes, by their bad rows or by how far they lie from their usual range."""
+        return sorted(self.deciding, key=lambda outcome: -_badness(outcome[1]))
 
     @property
     def result(self) -> Result:
@@ -67,18 +79,26 @@ class ResultGroup:
         return [result for _, result in self.deciding]
 
     def by_partition(self, most: int) -> list["ResultGroup"]:
-        """The first deciding outcomes, each as a check of its own."""
-        return [ResultGroup([outcome], self.position) for outcome in self.deciding[:most]]
+        """The worst deciding outcomes, each as a check of its own."""
+        return [ResultGroup([outcome], self.position) for outcome in self.worst_first[:most]]
+
+    @cached_property
+    def muted(self) -> bool:
+        return self.status == "failed" and all(result.muted_until for result in self.results)
 
     @property
     def label(self) -> str:
-        """The status, or the severity of a failure that is not critical."""
+        """The status, "muted", or the severity of a failure that is not critical."""
+        if self.muted:
+            return "muted"
         return self.result.severity if self.status == "failed" and self.result.severity != "critical" else self.status
 
     @cached_property
     def unexpected(self) -> tuple[int, int] | None:
-        """The unexpected rows and the rows looked at, over the deciding outcomes."""
-        counts = [count for _, result in self.deciding if (count := _unexpected_rows(result))]
+        """The unexpected rows and the rows looked at, over all partitions."""
+        counts = [count for _, result in self.outcomes if (count := _unexpected_rows(result))]
+        if not any(map(_unexpected_rows, self.results)):
+            return None
         return (sum(bad for bad, _ in counts), sum(seen for _, seen in counts)) if counts else None
 
 
@@ -112,10 +132,15 @@ class Section:
         return Counter(sentence for validation in self.validations for sentence in validation.reading)
 
     def having(self, *statuses: ResultStatus) -> list[ResultGroup]:
-        return [check for check in self.checks if check.status in statuses]
+        """A check that failed on some partitions and errored on others comes once for each."""
+        return sorted(
+            (one for check in self.checks for one in check.sides if one.status in statuses), key=_reading_order
+        )
 
-    def grid(self, most_checks: int) -> tuple[list[ResultGroup], list[tuple[Validation, list[Result | None]]]]:
-        """Partitions against the first checks that went wrong, with the worst partitions first."""
+    def grid(
+        self, most_checks: int | None = None
+    ) -> tuple[list[ResultGroup], list[tuple[Validation, list[Result | None]]]]:
+        """Partitions against the checks that went wrong, with the worst partitions first."""
         columns = self.having("failed", "errored")[:most_checks]
         cells = [{id(validation): result for validation, result in check.outcomes} for check in columns]
         ordered = sorted(self.validations, key=lambda validation: _trouble(validation.status))
@@ -141,6 +166,12 @@ def _unexpected_rows(result: Result) -> tuple[int, int] | None:
         return int(bad), 0  # missing rows are no share of the data's
     total, missing = (found[key] if is_number(found.get(key)) else 0 for key in ("element_count", "missing_count"))
     return int(bad), int(max(0, total if result.type in _COUNT_NULLS else total - missing))
+
+
+def _badness(result: Result) -> float:
+    if past := trend(result):
+        return past.excess
+    return (_unexpected_rows(result) or (0, 0))[0]
 
 
 def _counts_distinct_values(result: Result) -> bool:
@@ -170,9 +201,9 @@ def _checks(validations: list[Validation]) -> list[ResultGroup]:
     return sorted(checks.values(), key=_reading_order)
 
 
-def _reading_order(check: ResultGroup) -> tuple[int, int]:
+def _reading_order(check: ResultGroup) -> tuple[int, int, int]:
     severity = SEVERITIES.index(check.result.severity) if check.status == "failed" else 0
-    return _READING_ORDER.index(check.status), -severity
+    return _READING_ORDER.index("muted" if check.muted else check.status), -severity, check.position
 
 
 # What an expectation found: counts, observed values, samples and history. These may show cell values.
@@ -192,6 +223,13 @@ class Trend:
         points = [point for point in (*self.values, self.low, self.high) if point is not None]
         margin = (max(points) - min(points)) * 0.08 or abs(points[0]) * 0.08 or 1
         return min(points) - margin, max(points) + margin
+
+    @property
+    def excess(self) -> float:
+        """How far this run's value lies outside the band, in widths of the band."""
+        now = self.values[-1]
+        low, high = (now if edge is None else edge for edge in (self.low, self.high))
+        return max(low - now, now - high, 0) / (abs(high - low) or 1)
 
     def sparkline(self, most: int = 20) -> str:
         bottom, top = self.extent
@@ -249,14 +287,15 @@ def finding(check: ResultGroup) -> Text:
     statuses = Counter(result.status for _, result in check.outcomes)
     if check.status == "passed":
         return join("; ", (found, f"skipped in {counted(statuses['skipped'], 'partition')}"))
+    # With `mostly`, the partitions that passed may hold some of the rows that were counted.
+    tolerated = any(result.status == "passed" and _badness(result) for _, result in check.outcomes)
     where = f"in {len(check.deciding):,} of {len(check.outcomes):,} partitions"
-    also = f"failed in {statuses['failed']:,} more" if check.status == "errored" and statuses["failed"] else ""
-    return join(", ", (found, where, also))
+    return join(", ", (found, f"too many {where}" if check.unexpected and tolerated else where))
 
 
 def _undecided(check: ResultGroup) -> str:
     """A rule that nulls keep from most rows says little, however well the rest meet it."""
-    rows = sum(result.result.get("missing_count") or 0 for result in check.results if result.type == ROW_RULE)
+    rows = sum(result.result.get("missing_count") or 0 for _, result in check.outcomes if result.type == ROW_RULE)
     return f", with {counted(rows, 'row')} left out for nulls" if rows else ""
 
 

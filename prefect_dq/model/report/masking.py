@@ -14,6 +14,7 @@ from urllib.parse import quote
 
 from attrs import evolve
 
+from prefect_dq.model.report.masked_places import Discretion, pattern_of
 from prefect_dq.model.report.relations import ROW_KINDS
 from prefect_dq.model.report.results import FOREIGN_KEY, RECONCILIATION, ROW_RULE, Result, Validation
 from prefect_dq.model.report.sentences import TEMPLATES
@@ -196,7 +197,13 @@ def mask(validation: Validation, sensitive: Collection[str]) -> Validation:
         return _replaced(masked_folders(words, columns), spellings)
 
     identifiers = {key: path(part) if isinstance(part, str) else part for key, part in validation.identifiers.items()}
-    results = (_masked_result(result, columns) for result in validation.results)
+    own = (result for result in validation.results if result.columns and all(one in columns for one in result.columns))
+    discreet = Discretion(
+        lambda column, cell: columns.spares(column) and not columns.is_field_of(cell),
+        path,
+        pattern_of([*telling, *strangers, *_leaves([result.result.get("partial_unexpected_list") for result in own])]),
+    )
+    results = (_masked_result(result, columns, discreet) for result in validation.results)
     return evolve(
         validation,
         suite=masked_folders(validation.suite, columns),
@@ -264,7 +271,7 @@ def _without(names: Collection[str], item: object) -> Any:
     return MASK if str(item) in names or str(item).rpartition(": ")[0] in names else item
 
 
-def _masked_result(result: Result, columns: Sensitive) -> Result:
+def _masked_result(result: Result, columns: Sensitive, discreet: Discretion) -> Result:
     known = result.type in TEMPLATES
     queries = [result.kwargs[key] for key in _QUERIES if key in result.kwargs]
     pointers = (item for key, item in result.kwargs.items() if "column" in key or key == "key" or not known)
@@ -300,7 +307,7 @@ def _masked_result(result: Result, columns: Sensitive) -> Result:
     if result.type == RECONCILIATION and found.get("details"):
         found["details"] = {key: _masked_detail(key, item, columns) for key, item in result.result["details"].items()}
     return evolve(
-        result,
+        discreet(result, result.columns if exposed else ()),
         kwargs=kwargs if changed else result.kwargs,
         result=found,
         error_detail=result.error_detail and MASK,

@@ -8,6 +8,7 @@ from string import Formatter
 from prefect_dq.model.report.findings import ResultGroup, Section, row_count, sections, value_counts
 from prefect_dq.model.report.relations import mismatch
 from prefect_dq.model.report.results import FOREIGN_KEY, RECONCILIATION, ROW_RULE, Result, RunResults
+from prefect_dq.model.report.segments import concentration
 from prefect_dq.model.report.text import (
     MASK,
     Code,
@@ -114,7 +115,7 @@ _OPERATORS = {"==": "is", "!=": "is not", "IN": "is one of", "NOT_IN": "is not o
 LONGEST_MESSAGE = 2_000
 _LONGEST_BRIEF = 230  # pytest cuts the middle out of a longer repr
 _CONDITION_PARTS = 60
-_LITERAL = re.compile(r"""`[^`]*`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|(?<!\w)\d[\w.:]*""")
+_VALUE_SET = re.compile(r"\{value_(pairs_)?set\}")
 
 _VERDICTS = {"passed": "passed", "warned": "passed with warnings", "failed": "failed", "errored": "errored"}
 # Arguments that are worded elsewhere in the sentence, or say nothing about the data.
@@ -219,24 +220,33 @@ CLAUSES: dict[str, Callable[[Arguments], Text]] = {
 }
 
 
-def describe(result: Result) -> Text:
+def describe(result: Result, with_sets: bool = True) -> Text:
     """What the expectation asks for, as a sentence. The author's `description` wins; its columns are still named."""
     if not result.description:
-        return requirement(result)
+        return requirement(result, with_sets)
     columns = [column for column in _columns(result) if column not in result.description]
     return text(prose(result.description), text(" (", names(columns), ")") if columns else "")
 
 
-def requirement(result: Result) -> Text:
-    """The sentence that the expectation's arguments make."""
+def requirement(result: Result, with_sets: bool = True) -> Text:
+    """The sentence that the expectation's arguments make. A set of values is often copied from the cells."""
     arguments = result.kwargs
-    claim = _filled(TEMPLATES[result.type], {**_DEFAULTS, **arguments}) if result.type in TEMPLATES else _custom(result)
+    if template := TEMPLATES.get(result.type):
+        template = template if with_sets else _VALUE_SET.sub("the listed values", template)
+        claim = _filled(template, {**_DEFAULTS, **arguments})
+    else:
+        claim = _custom(result, with_sets)
     if arguments.get("rule") == MASK:
         claim = text(claim, _naming(" for ", _columns(result)))
     rows = arguments.get("row_condition")
     where = text(", where ", condition(rows)) if rows else ()
     ending = " …" if len(where) > _CONDITION_PARTS else "."
     return text(claim, _tolerance(arguments), where[:_CONDITION_PARTS], ending)
+
+
+def title(result: Result) -> str:
+    """The description or the sentence in one short line, for messages, logs and exceptions."""
+    return visible(unstyled(describe(result, with_sets=False)).removesuffix("."), 240)
 
 
 def subject(result: Result) -> str:
@@ -254,22 +264,38 @@ def verdict(report: RunResults) -> str:
 
 
 def tally(parts: Sequence[Section]) -> str:
-    """Counts of expectations, rows and partitions. An expectation counts once, however many partitions it ran on."""
-    statuses: Counter[str] = Counter(check.status for part in parts for check in part.checks)
+    """Counts of expectations, rows and batches. An expectation counts once, however many partitions it ran on."""
+    checks = [check for part in parts for check in part.checks]
+    statuses = Counter("muted" if one.muted else one.status for check in checks for one in check.sides)
     lead = next((status for status in ("failed", "errored") if statuses[status]), "passed")
-    counts = [f"{statuses[lead]:,} of {counted(statuses.total(), 'expectation')} {lead}"]
-    counts += [f"{statuses[other]:,} {other}" for other in ("errored", "skipped") if statuses[other] and other != lead]
-    words = ", ".join(counts) if statuses else "nothing was checked"
-    validations = [validation for part in parts for validation in part.validations]
-    if len(parts) == 1 and any(validation.rows is not None for validation in validations):
-        words += f" on {counted(parts[0].rows, 'row')}"
-    if len(validations) > 1:
-        noun = "partition" if len(parts) == 1 else "validation"
-        bad = sum(validation.status in ("failed", "errored") for validation in validations)
-        words += (
-            f"; {bad:,} of {len(validations):,} {noun}s did not pass" if bad else f" in {len(validations):,} {noun}s"
-        )
-    return words
+    others = [other for other in ("errored", "muted", "skipped") if statuses[other] and other != lead]
+    counts = [f"{statuses[lead]:,} of {counted(len(checks), 'expectation')} {lead}"]
+    words = (
+        ", ".join(counts + [f"{statuses[other]:,} {other}" for other in others]) if checks else "nothing was checked"
+    )
+    if len(parts) == 1 and any(validation.rows is not None for validation in parts[0].validations):
+        rows = counted(parts[0].rows, "row")
+        # "Failed on 978 rows" would read as 978 bad rows.
+        words += f" on {rows}" if statuses.keys() <= {"passed"} else f"; {rows} checked"
+    batches = {noun: verdicts for noun, verdicts in _batches(parts).items() if len(verdicts) > 1}
+    if bad := [f"{sum(some):,} of {len(some):,} {noun}" for noun, some in batches.items() if any(some)]:
+        return f"{words}; {' and '.join(bad)} did not pass"
+    sizes = " and ".join(f"{len(some):,} {noun}" for noun, some in batches.items())
+    return f"{words} in {sizes}" if sizes else words
+
+
+def _batches(parts: Sequence[Section]) -> dict[str, list[bool]]:
+    """Whether each dataset and each partition went wrong. One that several suites checked counts once."""
+    datasets: dict[str, bool] = {}
+    partitions: dict[tuple[str, str], bool] = {}
+    for part in parts:
+        for validation in part.validations:
+            is_bad = validation.status in ("failed", "errored")
+            datasets[part.asset] = datasets.get(part.asset) or is_bad
+            if len(part.validations) > 1:
+                key = part.asset, repr((validation.identifiers, validation.source))
+                partitions[key] = partitions.get(key) or is_bad
+    return {"datasets": list(datasets.values()), "partitions": list(partitions.values())}
 
 
 def headline(report: RunResults) -> str:
@@ -284,7 +310,8 @@ def in_brief(report: RunResults) -> str:
         return words
     parts = sections(report.validations)
     failures = [problem for part in parts for problem in problems(part)]
-    failures += [subject(check.result) for part in parts for check in part.having("failed", "errored")]
+    checks = (check for part in parts for check in part.having("failed", "errored"))
+    failures += [subject(check.result) for check in checks if not check.muted]
     for number, failure in enumerate(failures):
         longer = f"{words}{', ' if number else ': '}{visible(failure, 120)}"
         if len(longer) > _LONGEST_BRIEF - 20:
@@ -347,31 +374,24 @@ def _complaints(parts: Sequence[Section]) -> Iterator[str]:
     for part in parts:
         place = f"{visible(part.suite, 80)} on {visible(part.asset, 80)}: " if len(parts) > 1 else ""
         yield from (place + problem for problem in problems(part))
-        yield from (place + _complaint(check) for check in part.having("failed", "errored"))
+        yield from (place + complaint(check) for check in part.having("failed", "errored"))
 
 
-def _complaint(check: ResultGroup) -> str:
+def complaint(check: ResultGroup) -> str:
+    """One line on a failure or an error: its title, its counts and the columns that explain it, but no cell's value."""
     result = check.result
-    words = f"{subject(result)} {check.status}"
+    words = f"{title(result)}: {check.status}"
     if check.label != check.status:
-        words += f" ({check.label})"
+        words += f" (muted until {prose(result.muted_until, 40)})" if check.muted else f" ({check.label})"
     if len(check.outcomes) > 1:
         words += f" in {len(check.deciding):,} of {len(check.outcomes):,} partitions"
     if check.status == "errored":
-        return f"{words}: {prose(result.error, 400)}" if result.error else words
+        return f"{words}. {prose(result.error, 400)}" if result.error else words
     if result.type == RECONCILIATION:
         counts = visible(unstyled(mismatch(check.results)), 400)
     else:
         counts = f"{row_count(*check.unexpected)} unexpected" if check.unexpected else value_counts(check)
-    which = _which(result)
-    return words + (f": {counts}" if counts else "") + (f" ({prose(which, 200)})" if which else "")
-
-
-def _which(result: Result) -> str:
-    """What the type and the columns leave unsaid. A literal in a rule may be the very value that a cell holds."""
-    if result.type == ROW_RULE and result.kwargs["rule"] != MASK:
-        return _LITERAL.sub(lambda one: one[0] if one[0][1:-1] in result.columns else "…", result.kwargs["rule"])
-    return f"against {result.kwargs['reference']}" if result.type in (FOREIGN_KEY, RECONCILIATION) else ""
+    return ", ".join(filter(None, (words, counts, concentration(check))))
 
 
 def _filled(template: str, arguments: Arguments) -> Text:
@@ -389,7 +409,7 @@ def _filled(template: str, arguments: Arguments) -> Text:
     return text(*parts)
 
 
-def _custom(result: Result) -> Text:
+def _custom(result: Result, with_settings: bool) -> Text:
     """A type's name is a sentence by GX's convention, such as `expect_column_values_to_be_prime`."""
     wording = visible(result.type, 200).removeprefix("expect_").replace("_", " ").replace(" to ", " must ", 1)
     columns = named_columns(result.kwargs)
@@ -399,4 +419,4 @@ def _custom(result: Result) -> Text:
         claim = text(wording[:1].upper() + wording[1:], text(" for ", names(columns)) if columns else "")
     given = [(key, item) for key, item in result.kwargs.items() if key not in _UNSPOKEN and item is not None]
     settings = join(", ", (text(f"{visible(key, 60)} ", value(item)) for key, item in given[:8]))
-    return text(claim, settings and text(" (", settings, ")"))
+    return text(claim, text(" (", settings, ")") if settings and with_settings else "")

@@ -2,15 +2,24 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeGuard
 
 MASK = "[masked]"
 _LONGEST_VALUE = 100
+# An address ends before the punctuation of its sentence. One that was cut short leads nowhere, and stays text.
+_ADDRESS = re.compile(r"""(?<!\w)(https?://[^\s<>"`\\|…]*[\w/=#&%-])(?=[.,;:!?)\]'"]*(?:\s|$))""")
 
 
 class Code(str):
     """A name or a value inside a sentence."""
+
+    __slots__ = ()
+
+
+class Link(str):
+    """An http or https address inside a note."""
 
     __slots__ = ()
 
@@ -41,6 +50,10 @@ def visible(words: object, longest: int = 300) -> str:
 def prose(words: object, longest: int = 600) -> str:
     """Notes and error messages as one line: their line breaks are layout, not data."""
     return visible(" ".join(str(words).split()), longest)
+
+
+def linked(words: str) -> Text:
+    return text(*(Link(piece) if place % 2 else piece for place, piece in enumerate(_ADDRESS.split(words))))
 
 
 def name(words: object) -> Code:

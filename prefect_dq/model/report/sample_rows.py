@@ -1,0 +1,75 @@
+"""A few bad rows as a small table, with the key or line by which each can be found. It shows cell values."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+
+from attrs import frozen
+
+from prefect_dq.model.report.findings import ResultGroup, partition_name
+from prefect_dq.model.report.results import FILE, INDEX, LINE, RECONCILIATION, ROW, Result
+from prefect_dq.model.report.text import Code, name, value, visible
+
+_PARTITION, _VALUE = "(partition)", "(value)"
+_TITLES = {_PARTITION: "Partition", FILE: "File", LINE: "Line", ROW: "Row", INDEX: "Index", _VALUE: "Value"}
+
+Row = Mapping[str, object]
+
+
+@frozen
+class SampleRows:
+    """A title is a `Code` where it is a column's name. A cell that a row lacks is empty."""
+
+    header: list[str]
+    rows: list[list[Code]]
+    more_columns: int  # left out for want of room
+
+
+def sample_rows(check: ResultGroup, most: int = 5, most_columns: int = 8) -> SampleRows | None:
+    """None where no row can be pointed at. `findings.samples` has the bare values."""
+    if check.status != "failed" or check.result.type == RECONCILIATION:
+        return None
+    found = (
+        {**({_PARTITION: partition_name(validation)} if len(check.outcomes) > 1 else {}), **row}
+        for validation, result in check.worst_first
+        for row in _rows(result)
+    )
+    if not (rows := list(islice(found, most))):
+        return None
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    shown = columns[:most_columns]
+    return SampleRows(
+        [_TITLES.get(column) or name(visible(column, 60)) for column in shown],
+        [[_cell(row, column) for column in shown] for row in rows],
+        len(columns) - len(shown),
+    )
+
+
+def _cell(row: Row, column: str) -> Code:
+    if column not in row:
+        return Code()
+    return name(row[column]) if column in (_PARTITION, FILE) else value(row[column])
+
+
+def _rows(result: Result) -> Iterator[Row]:
+    found = result.result
+    if any(result.places):
+        for place, sample in zip(result.places, found.get("partial_unexpected_list") or (), strict=False):
+            yield {**place, **_named(sample, result.columns)}
+        return
+    details = found.get("details")
+    listed = details.get("unexpected_rows") if isinstance(details, Mapping) else None
+    if keys := found.get("unexpected_index_column_names"):
+        listed = found.get("partial_unexpected_index_list") or found.get("unexpected_index_list")
+    for row in listed if isinstance(listed, list) else ():
+        if isinstance(row, Mapping):
+            yield {**{key: row[key] for key in keys or () if key in row}, **row}
+
+
+def _named(sample: object, columns: tuple[str, ...]) -> Row:
+    if len(columns) == 1 and not (isinstance(sample, Mapping) and sample.keys() == set(columns)):
+        return {columns[0]: sample}
+    if isinstance(sample, Mapping):
+        return sample
+    if isinstance(sample, list | tuple) and len(sample) == len(columns):
+        return dict(zip(columns, sample, strict=True))
+    return {_VALUE: sample}
