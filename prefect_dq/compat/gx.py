@@ -273,6 +273,9 @@ class Judge:
         vars(configuration)["to_domain_obj"] = lambda: kept
         object.__setattr__(kept, "_kept", configuration)
 
+    def is_a(self, kind: type) -> bool:
+        return isinstance(self._original, kind)
+
     def replace(self, **arguments: object) -> "Judge":
         return Judge(with_arguments(self._original, arguments), self.result_format)
 

@@ -22,6 +22,8 @@ class ProjectError(DataQualityError):
 class SourceError(DataQualityError):
     """The data or the repository cannot be read. `outage` is true when trying again may help."""
 
+    report: Report | None = None  # the errored run, where the data was to be checked
+
     def __init__(self, message: str, outage: bool = False) -> None:
         super().__init__(message)
         self.outage = outage
