@@ -216,6 +216,7 @@ class Trend:
     values: tuple[float, ...]
     low: float | None
     high: float | None
+    abnormal: tuple[int, ...] = ()  # the positions of earlier values that failed the check
 
     @property
     def extent(self) -> tuple[float, float]:
@@ -247,7 +248,9 @@ def trend(result: Result) -> Trend | None:
     match result.result.get("details"):
         case {"history": {"values": [*earlier], "current": current} as found} if is_number(current):
             low, high = (edge if is_number(edge := found.get(key)) else None for key in ("low", "high"))
-            return Trend((*filter(is_number, earlier[-60:]), current), low, high)
+            # `values` are the normal runs alone, which the band was learned from.
+            shown = found.get("recent") or earlier[-60:]
+            return Trend((*filter(is_number, shown), current), low, high, tuple(found.get("abnormal", ())))
     return None
 
 
