@@ -167,6 +167,10 @@ class Dialect(Server):
     def floor(self, number: Sql) -> Sql:
         return sa.func.floor(number)
 
+    def chance(self) -> Sql:
+        """A random number from 0 up to 1, drawn anew for each row."""
+        return sa.func.random()
+
     def statistic(self, metric: str, value: Sql, kind: Kind) -> Sql | None:
         """The aggregate for one of GX's metrics, where GX's own is inexact or slow."""
         return None
@@ -240,6 +244,11 @@ def write_in(test: Comparison, literals: Sequence[str]) -> None:
     """In place of the values that it would bind."""
     listed = ", ".join(literals)
     test.right = sa.literal_column(f"({listed})" if getattr(test.right, "expanding", False) else listed)
+
+
+def chance_from(integer: Sql) -> Sql:
+    """For a database whose random numbers are integers of any sign."""
+    return sa.func.abs(integer % sa.literal_column("1000000000")) * sa.literal_column("1e-9")
 
 
 def has_nanoseconds(values: Sequence[object]) -> bool:

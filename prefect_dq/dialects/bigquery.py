@@ -180,6 +180,9 @@ class BigQuery(Warehouse):
     def as_whole(self, integer: Sql) -> Sql:
         return sa.cast(integer, _BIGNUMERIC)
 
+    def chance(self) -> Sql:
+        return sa.func.rand()
+
     def microseconds(self, value: Sql, kind: Kind) -> Sql:
         if kind not in TIMES:
             return super().microseconds(value, kind)

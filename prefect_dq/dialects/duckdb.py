@@ -133,6 +133,10 @@ class DuckDb(Dialect):
             run("ROLLBACK")
             run("BEGIN TRANSACTION READ ONLY")
 
+    @property
+    def can_recover(self) -> bool:
+        return not self._in_users_transaction
+
     def error_code(self, error: BaseException) -> ErrorCode:
         return type(error).__name__
 

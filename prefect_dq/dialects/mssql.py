@@ -16,7 +16,7 @@ from sqlalchemy.sql import visitors
 
 from prefect_dq.dialects import tsql
 from prefect_dq.dialects.arrow import Export, Survey
-from prefect_dq.dialects.base import ONE, WHITE_SPACE, ZERO, Kinds
+from prefect_dq.dialects.base import ONE, WHITE_SPACE, ZERO, Kinds, chance_from
 from prefect_dq.dialects.inline import with_exponent
 from prefect_dq.dialects.padded import ExactText, Padded
 from prefect_dq.dialects.server import Described, ErrorCode, Sql, SqlType, Statement
@@ -136,6 +136,10 @@ class SqlServer(Padded):
         elif isinstance(declared, sa.Uuid):
             text = sa.func.lower(text)
         return sa.type_coerce(text.collate(_BY_CODE), ExactText)
+
+    def chance(self) -> Sql:
+        """RAND() alone is drawn once for the whole statement."""
+        return chance_from(sa.func.checksum(sa.func.newid()))
 
     def microseconds(self, value: Sql, kind: Kind) -> Sql:
         if kind not in TIMES:

@@ -140,6 +140,9 @@ class MySql(Dialect):
     def infinite(self, sign: int) -> Sql:
         return sa.literal_column(repr(sign * sys.float_info.max))
 
+    def chance(self) -> Sql:
+        return sa.func.rand()
+
     def microseconds(self, value: Sql, kind: Kind) -> Sql:
         if kind not in TIMES:
             return super().microseconds(value, kind)

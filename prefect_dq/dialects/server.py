@@ -133,6 +133,11 @@ class Server:
         self.session.connection.rollback()
         self.begin(ExitStack())
 
+    @property
+    def can_recover(self) -> bool:
+        """Whether a statement can fail at no cost to the user, so that one may be sent which no verdict needs."""
+        return True
+
     def error_code(self, error: BaseException) -> ErrorCode | None:
         """Of an error as the driver raised it."""
         if error.args and isinstance(error.args[0], int):

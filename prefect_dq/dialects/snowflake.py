@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy.sql import visitors
 
 from prefect_dq.dialects.arrow import Export, Survey, arrow_type
-from prefect_dq.dialects.base import ONE, WHITE_SPACE, ZERO, Comparison, has_nanoseconds, write_in
+from prefect_dq.dialects.base import ONE, WHITE_SPACE, ZERO, Comparison, chance_from, has_nanoseconds, write_in
 from prefect_dq.dialects.regex import RE2, spelt
 from prefect_dq.dialects.server import Columns, Described, ErrorCode, Sql, SqlType, Statement
 from prefect_dq.dialects.warehouse import Warehouse
@@ -180,6 +180,9 @@ class Snowflake(Warehouse):
 
     def infinite(self, sign: int) -> Sql:
         return sa.literal(sign * math.inf)
+
+    def chance(self) -> Sql:
+        return chance_from(sa.func.random())
 
     def microseconds(self, value: Sql, kind: Kind) -> Sql:
         if kind not in TIMES:

@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from prefect_dq.dialects.arrow import Export, Survey, arrow_type
-from prefect_dq.dialects.base import MILLION, ONE, ORDERINGS, WHITE_SPACE, Comparison, Dialect, Kinds
+from prefect_dq.dialects.base import MILLION, ONE, ORDERINGS, WHITE_SPACE, Comparison, Dialect, Kinds, chance_from
 from prefect_dq.dialects.regex import longest_safe_text, parsed
 from prefect_dq.dialects.search import Searcher
 from prefect_dq.dialects.server import Described, ErrorCode, Session, Sql, SqlType
@@ -172,6 +172,9 @@ class Sqlite(Dialect):
     def floor(self, number: Sql) -> Sql:
         whole = sa.func.round(number)
         return whole - sa.cast(whole > number, sa.Integer)
+
+    def chance(self) -> Sql:
+        return chance_from(sa.func.random())
 
     def microseconds(self, value: Sql, kind: Kind) -> Sql:
         spelt = _spelt(value)
