@@ -27,7 +27,7 @@ _STARTUP_SECONDS = 300  # Prefect's own 20 are too few to create its database on
 _PROBE_SECONDS = 5
 
 _LOCAL_SERVER = "http://127.0.0.1:4200"
-_ACTS = {"good": "1. Good data", "bad": "2. Bad data: fares in cents, a repeated id and misspelt payments"}
+_ACTS = {"good": "1. Good data", "bad": "2. Bad data: some fares in cents, a repeated id and misspelt payments"}
 
 
 @contextmanager

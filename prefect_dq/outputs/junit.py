@@ -5,13 +5,19 @@ from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from prefect_dq.model.report import SEVERITIES, Report, Result, Validation
-from prefect_dq.model.report.findings import ResultGroup, finding, partition_name, samples
+from prefect_dq.model.report.findings import ResultGroup, finding, partition_name
+from prefect_dq.model.report.remarks import mute, same_rows, standing
+from prefect_dq.model.report.sample_rows import sample_lines
+from prefect_dq.model.report.segments import explanation
 from prefect_dq.model.report.sentences import describe, subject
 from prefect_dq.model.report.text import prose, unstyled, visible
 
 
 def render_junit(report: Report) -> str:
-    """The XML has a failure or an error exactly when the run did not succeed. A warning is a pass with output."""
+    """The XML has a failure or an error exactly when the run did not succeed.
+
+    A warning is a pass with output, and a muted failure is skipped.
+    """
     root = Element("testsuites", name=visible(report.name), time=f"{report.seconds:.3f}")
     names = _distinct(map(_name, report.validations))
     root.extend([_suite(name, validation, report) for name, validation in zip(names, report.validations, strict=True)])
@@ -57,12 +63,14 @@ def _add_outcome(case: Element, validation: Validation, result: Result, report: 
         return
     check = ResultGroup([(validation, result)])
     sentence, found = unstyled(describe(result)), unstyled(finding(check))
-    shown = "\n".join(map(unstyled, samples(check)))
-    body = "\n".join(filter(None, (sentence, found, shown and f"Sample values: {shown}")))
+    details = (explanation(check), same_rows(check), *sample_lines(check), standing(check, report.started_at))
+    body = "\n".join(filter(None, (sentence, found, *map(unstyled, details))))
     tolerated = validation.status in ("passed", "warned") or (
         SEVERITIES.index(result.severity) < SEVERITIES.index(report.fail_on)
     )
-    if result.status == "failed" and tolerated:
+    if check.muted:
+        SubElement(case, "skipped", message=f"Failed, but {unstyled(mute(check))}").text = body
+    elif result.status == "failed" and tolerated:
         SubElement(case, "system-out").text = f"Not met ({result.severity}): {body}"
     else:
         tag = {"failed": "failure", "errored": "error", "skipped": "skipped"}[result.status]

@@ -1,19 +1,22 @@
 """A report for people at a terminal."""
 
 from collections.abc import Iterable, Iterator
-from datetime import UTC
+from datetime import UTC, datetime
 from typing import IO
 
 from rich.console import Console
 from rich.text import Text as Styled
 
 from prefect_dq.model.report import Report
-from prefect_dq.model.report.findings import ResultGroup, Section, finding, partition_name, samples, sections, trend
+from prefect_dq.model.report.findings import ResultGroup, Section, finding, partition_name, sections, trend
+from prefect_dq.model.report.remarks import note, same_rows, standing
+from prefect_dq.model.report.sample_rows import sample_lines
+from prefect_dq.model.report.segments import explanation
 from prefect_dq.model.report.sentences import describe, problems, reading, set_aside, tally, verdict
 from prefect_dq.model.report.text import Code, Text, counted, duration, prose, text, unstyled, visible
 
 _STYLES = {
-    **dict.fromkeys(("warned", "warning", "info"), "yellow"),
+    **dict.fromkeys(("warned", "warning", "info", "muted"), "yellow"),
     "passed": "green",
     "failed": "red",
     "errored": "magenta",
@@ -33,7 +36,7 @@ def print_report(report: Report, *, file: IO[str] | None = None) -> None:
             name = f"\n{visible(part.suite)} on {visible(part.asset)}"
             title = Styled.assemble((name, f"bold {_STYLES[part.status]}"), f": {tally([part])}")
             console.print(title)
-        for block in _section(part):
+        for block in _section(part, report.started_at):
             console.print(block)
     console.print()
     for line in _facts(report):
@@ -59,12 +62,12 @@ def _console(file: IO[str] | None) -> Console:
     return Console(file=file, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-def _section(part: Section) -> Iterator[Styled]:
+def _section(part: Section, started_at: datetime) -> Iterator[Styled]:
     yield from (Styled(f"\n  {problem}", "red") for problem in problems(part))
     for status in ("failed", "errored", "skipped"):
         checks = part.having(status)
         for check in checks[:_MOST_CHECKS]:
-            yield from _check(check)
+            yield from _check(check, started_at)
         if len(checks) > _MOST_CHECKS:
             yield Styled(f"\n  and {len(checks) - _MOST_CHECKS:,} more {status}; --json has them all")
     if sentences := reading(part):
@@ -74,19 +77,22 @@ def _section(part: Section) -> Iterator[Styled]:
         yield Styled(f"\n  Notes: {prose(part.notes)}", "dim")
 
 
-def _check(check: ResultGroup) -> Iterator[Styled]:
+def _check(check: ResultGroup, started_at: datetime) -> Iterator[Styled]:
     """Long lines are left for the terminal to wrap, so that they can be searched and copied."""
-    result = check.result
+    result = check.worst_first[0][1]
     label = (f"\n  {check.label.upper():8}", f"bold {_STYLES[check.label]}")
     yield Styled.assemble(label, _styled(describe(result)))
-    partitions = [partition_name(validation) for validation, _ in check.deciding[:_MOST_PARTITIONS]]
+    partitions = [partition_name(validation) for validation, _ in check.worst_first[:_MOST_PARTITIONS]]
     more = len(check.deciding) - len(partitions)
     details = [
+        note(check),
         finding(check),
-        *(text(" " * 9 if number else "samples: ", line) for number, line in enumerate(samples(check))),
+        explanation(check),
+        same_rows(check),
+        *sample_lines(check),
         (past.sparkline(),) if (past := trend(result)) else (),
         text("in ", "; ".join(partitions), f" and {more:,} more" if more else "") if len(check.outcomes) > 1 else (),
-        (prose(result.notes),) if result.notes else (),
+        standing(check, started_at),
     ]
     yield from (_styled(text(" " * 10, detail)) for detail in details if detail)
 

@@ -41,11 +41,12 @@ class Rule:
 
 
 def critical(ending: str, note: str, **kwargs: object) -> Rule:
-    return Rule(evolve(expect(ending, **kwargs), notes=note))
+    # Beside a failure, "No value was null" would read as a finding.
+    return Rule(evolve(expect(ending, **kwargs), notes=f"It was learned from earlier data. {note}"))
 
 
 def warning(ending: str, note: str, **kwargs: object) -> Rule:
-    return Rule(evolve(expect(ending, **kwargs), notes=note, severity="warning"))
+    return Rule(evolve(critical(ending, note, **kwargs).spec, severity="warning"))
 
 
 def first_of(*rules: Rule) -> Rule:

@@ -2,7 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-from prefect_dq.model.report import Report, Result, Validation, worst
+from prefect_dq.model.report import Report, Result, Segment, Validation, worst
+from prefect_dq.model.report.results import FILE
 
 START = datetime(2026, 3, 1, 6, tzinfo=UTC)
 HOSTILE = [
@@ -45,9 +46,15 @@ def report(*validations, name="nightly", day=0, **fields):
 
 def hostile_report(words):
     """The same text in every place where a user's text can be."""
+    explained = {
+        "segments": (Segment({words: words, FILE: words}, 1, 20),),
+        "places": ({FILE: words, words: words},),
+        "same_rows": (0,),
+        "owner": words, "muted_until": words, "meta": {"reason": words},
+    }
     results = (
         failure(words, column=words, notes=words, engine="gx", fallback=words),
-        failure(words, description=words),
+        failure(words, description=words, **explained),
         failure(type=words, kwargs={words: words, "row_condition": words}, result={"observed_value": words}),
         result("errored", error=words, error_detail=words),
         result("skipped", skip_reason=words),

@@ -59,7 +59,8 @@ def test_history_is_drawn_with_its_band():
 def test_data_adds_no_markup(words):
     def tags(text):
         html = MarkdownIt().enable(["table", "strikethrough"]).render(hostile_report(text).to_markdown())
-        return [tag for tag in re.findall(r"<(/?[^\s>]+)", html) if tag != "wbr"]
+        html = re.sub(r'<a href="(http://127.0.0.1:9/\w+)">\1</a>', "", html.replace("<wbr>", ""))  # in notes
+        return re.findall(r"<(/?[^\s>]+)", html)
 
     assert tags(words) == tags("harmless")
 

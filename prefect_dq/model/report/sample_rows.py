@@ -1,13 +1,13 @@
 """A few bad rows as a small table, with the key or line by which each can be found. It shows cell values."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 from attrs import frozen
 
-from prefect_dq.model.report.findings import ResultGroup, partition_name
-from prefect_dq.model.report.results import FILE, INDEX, LINE, RECONCILIATION, ROW, Result
-from prefect_dq.model.report.text import Code, name, value, visible
+from prefect_dq.model.report.findings import ResultGroup, partition_name, samples
+from prefect_dq.model.report.results import FILE, FOREIGN_KEY, INDEX, LINE, RECONCILIATION, ROW, Result
+from prefect_dq.model.report.text import Code, Text, counted, name, text, value, visible
 
 _PARTITION, _VALUE = "(partition)", "(value)"
 _TITLES = {_PARTITION: "Partition", FILE: "File", LINE: "Line", ROW: "Row", INDEX: "Index", _VALUE: "Value"}
@@ -42,6 +42,22 @@ def sample_rows(check: ResultGroup, most: int = 5, most_columns: int = 8) -> Sam
         [[_cell(row, column) for column in shown] for row in rows],
         len(columns) - len(shown),
     )
+
+
+def sample_lines(check: ResultGroup) -> list[Text]:
+    """For plain text: the table with its columns aligned, or else the bare values."""
+    values = [text(" " * 9 if number else "samples: ", line) for number, line in enumerate(samples(check))]
+    if not (shown := sample_rows(check)):
+        return values
+    rows: list[Sequence[str]] = [shown.header, *shown.rows]
+    widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
+    lines = [
+        text("  ", *(text(cell, " " * (width - len(cell))) for cell, width in zip(row, widths, strict=True)))[:-1]
+        for row in rows
+    ]
+    more = [text(f"  and {counted(shown.more_columns, 'more column')}")] if shown.more_columns else []
+    # A foreign key's values come with their counts.
+    return [*(values if check.result.type == FOREIGN_KEY else ()), *lines, *more]
 
 
 def _cell(row: Row, column: str) -> Code:
