@@ -32,6 +32,8 @@ _OTHER_DATE = re.compile(
 )
 _GENERATED_ID = re.compile(r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}|\d{9,}", re.IGNORECASE)
 _NUMBER = re.compile(rf"(?=[a-f]*\d)[0-9a-f]{{7,}}|\d+|(?<![a-z]){_MONTH}(?![a-z])", re.IGNORECASE)
+_FLEETING_FOLDER = re.compile(r"(?:\w+=)?[\W\d_]*\*[\W\d_]*|tmp\w{8}\w*")
+_MASKED = re.compile("masked-[0-9a-f]{12}")
 
 ASSET = ""  # the identifier that tells the assets of one family apart, which no user's identifier is named
 
@@ -58,6 +60,10 @@ def time_of(stamped: str) -> datetime:
 def run_key(report: Report) -> str:
     """Names one run, and sorts by time."""
     return f"{stamp(report.started_at)}-{segment(report.id)}"
+
+
+def run_time(key: str) -> datetime:
+    return time_of(key.partition("-")[0])
 
 
 def run_folder(report: Report, suite: str) -> str:
@@ -92,6 +98,19 @@ def _dateless(name: str) -> str:
 def lasting(name: str) -> str:
     """The name without what is surely new in each run: dates and generated ids."""
     return _dateless(_GENERATED_ID.sub("*", name))
+
+
+def lasting_folder(validation: Validation) -> str | None:
+    """The nearest folder of the data that is neither a date nor temporary. `None` if its source is not known."""
+    folders = re.split(r"[/\\]", lasting(_MASKED.sub("*", validation.source or "")))[:-1]
+    return next((one for one in reversed(folders) if one and not _FLEETING_FOLDER.fullmatch(one)), None)
+
+
+def lasting_identifiers(validation: Validation) -> list[str]:
+    """Those that do not come from the rows and are not new in each run, each as `name=value`."""
+    given = {name: part for name, part in validation.identifiers.items() if name not in validation.identifier_columns}
+    parts = {name: lasting(_MASKED.sub("*", str(part))) for name, part in undated(given).items()}
+    return [f"{name}={part}" for name, part in sorted(parts.items()) if part != "*"]
 
 
 def family_of(validation: Validation) -> str | None:

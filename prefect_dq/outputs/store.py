@@ -13,7 +13,7 @@ from attrs import frozen
 from prefect_dq.model.errors import SourceError
 from prefect_dq.model.report import Report, Validation
 from prefect_dq.model.report.text import digest
-from prefect_dq.model.suite import Document
+from prefect_dq.model.suite import META_KEY, Document
 from prefect_dq.outputs import stored_json
 from prefect_dq.outputs.names import (
     ASSET,
@@ -37,6 +37,7 @@ _JOURNAL_RUNS = 32
 KEPT = 130
 
 _SAMPLES = ("samples", "partial_unexpected", "unexpected_list", "unexpected_index", "unexpected_rows", "missing_rows")
+_CELLS = (*_SAMPLES, "segments", "places")
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -174,8 +175,11 @@ def _history_name(suite: str, asset: str, identifiers: Mapping[str, object] | No
 
 
 def _history_line(report: Report, position: int, stored: Document) -> bytes:
-    """`stored` without its samples, which only the stored result itself should hold."""
-    results = [{**one, "result": _without_samples(one["result"])} for one in stored["results"]]
+    """`stored` without its samples and segments, whose cell values only the stored result itself should hold."""
+    results = [
+        {**one, "result": _without_samples(one["result"]), "meta": {META_KEY: _without_samples(one["meta"][META_KEY])}}
+        for one in stored["results"]
+    ]
     payload = base64.b64encode(zlib.compress(json.dumps({**stored, "results": results}, default=str).encode(), 3))
     grade = "good" if report.validations[position].status in ("passed", "warned") else "bad"
     return f"{stamp(report.started_at)} {grade} {digest(report.id)}-{position:06} ".encode() + payload
@@ -209,7 +213,7 @@ def _read_history(file: Location, limit: int, good_only: bool) -> list[tuple[dat
 def _without_samples(found: object) -> object:
     if not isinstance(found, Mapping):
         return found
-    kept = {key: item for key, item in found.items() if not str(key).startswith(_SAMPLES)}
+    kept = {key: item for key, item in found.items() if not str(key).startswith(_CELLS)}
     return {**kept, "details": _without_samples(kept["details"])} if "details" in kept else kept
 
 

@@ -8,8 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from prefect_dq.cli import main
-from prefect_dq.outputs import docs as state
-from prefect_dq.outputs.docs import DataDocs, open_store
+from prefect_dq.outputs.docs import DataDocs, health, open_store, state
 from prefect_dq.outputs.junit import render_junit
 from prefect_dq.outputs.terminal import print_report
 from prefect_dq.storage import locate
@@ -41,8 +40,9 @@ def cli(*arguments):
 
 
 def test_old_runs_move_to_archives_and_a_rebuild_gives_the_same_site(tmp_path, monkeypatch):
-    for name, size in {"HOME_RUNS": 4, "ARCHIVE_RUNS": 3, "_SUITE_RUNS": 2, "_TREND_RUNS": 2}.items():
+    for name, size in {"HOME_RUNS": 4, "ARCHIVE_RUNS": 3, "SUITE_RUNS": 2}.items():
         monkeypatch.setattr(state, name, size)
+    monkeypatch.setattr(health, "TREND_RUNS", 2)
     monkeypatch.setattr("prefect_dq.outputs.store._JOURNAL_RUNS", 2)
     store, docs = publish(tmp_path, range(14))
     pages = crawl(docs)
@@ -69,7 +69,7 @@ def test_adding_twice_changes_nothing_and_a_late_run_does_not_become_the_latest(
     pages = crawl(docs)
     docs.add(next(store.reports()))
     assert crawl(docs) == pages
-    assert "The suite is passing" in pages["index.html"]
+    assert "The dataset is passing" in pages["index.html"]
 
 
 def test_the_home_page_of_an_earlier_gx_site_is_kept(tmp_path):

@@ -115,8 +115,8 @@ def test_many_threads_on_one_store_write_each_page_once(where, tmp_path, request
 
 
 def test_only_the_last_writer_adds_the_runs_of_others_and_each_counts_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(site, "HOME_RUNS", 2)
-    monkeypatch.setattr(site, "ARCHIVE_RUNS", 3)
+    monkeypatch.setattr(site.state, "HOME_RUNS", 2)
+    monkeypatch.setattr(site.state, "ARCHIVE_RUNS", 3)
     store, docs = open_store(tmp_path)
     runs = [report(validation(result()), day=day) for day in range(8)]
     for run in runs:

@@ -14,7 +14,7 @@ def test_from_the_home_page_to_a_failure_and_its_suite(site, page):
     site.add(report(validation(result(), suite="orders"), name="hourly"))
     site.add(report(validation(result(column="tip"), failure(), anomaly(), notes="Owned by finance"), day=1))
     page.goto(site.home.local_path.as_uri())
-    assert page.inner_text("h1") == "1 of 2 suites is failing"
+    assert page.inner_text("h1") == "1 of 2 datasets is failing"
 
     runs = page.locator("#runs .run:visible")
     page.get_by_label("Filter runs").fill("ORDERS")

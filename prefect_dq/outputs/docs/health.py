@@ -1,0 +1,152 @@
+"""The health of each dataset: a suite on one asset, whatever dates the asset's name holds.
+
+Runs may arrive twice and in any order, and a dataset's record stays the same size however many there were.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from prefect_dq.model.report import worst
+from prefect_dq.model.report.anchors import anchor
+from prefect_dq.model.report.findings import ResultGroup, Section
+from prefect_dq.model.report.sentences import problems
+from prefect_dq.model.report.text import visible
+from prefect_dq.model.suite import Document, named_columns
+from prefect_dq.outputs.names import lasting, lasting_folder, lasting_identifiers, run_time
+
+TREND_RUNS = 30
+MOST_OF_A_KIND = 100
+FAILING = ("failed", "errored")
+
+_WORST_FIRST = (*FAILING, "warned", "muted", "passed")
+_RHYTHM_HOURS, _RHYTHM_RUNS = 22 * 24, 12
+
+
+def columns_of(check: ResultGroup) -> list[str]:
+    return [
+        visible(column, 120) for column in dict.fromkeys(named_columns(check.result.kwargs) or check.result.columns)
+    ]
+
+
+def status_of(parts: Sequence[Section]) -> str:
+    """The verdict, or "muted" where only muted failures kept them from passing."""
+    status = worst(part.status for part in parts)
+    failures = [check for part in parts for check in part.having("failed")]
+    return "muted" if status == "warned" and failures and all(check.muted for check in failures) else status
+
+
+def identity(part: Section) -> Document:
+    """What tells a dataset from the others. `None` stands for a part that is not known."""
+    first, *others = map(lasting_identifiers, part.validations)
+    shared = set(first).intersection(*others)
+    folder = lasting_folder(part.validations[0])
+    return {
+        "suite": visible(part.suite, 200),
+        "name": visible(lasting(part.asset), 200),
+        "folder": folder and visible(folder, 120),
+        "batch": visible(", ".join(pair for pair in first if pair in shared), 200),
+    }
+
+
+def point_of(key: str, part: Section) -> Document:
+    """One run in a dataset's history."""
+    return {
+        "key": key,
+        "status": status_of([part]),
+        "counts": Counter(check.label for check in part.checks),
+        "rows": part.rows if any(one.rows is not None for one in part.validations) else None,
+    }
+
+
+def trouble_of(part: Section) -> Document:
+    """What is wrong with a dataset in one run, in names only."""
+    wrong = part.having(*FAILING)
+    muted = [check for check in wrong if check.muted]
+    active = [check for check in wrong if not check.muted]
+    # A warning on another column is not why the dataset fails.
+    deciding = [check for check in active if check.label in FAILING] or active
+
+    def links(checks: list[ResultGroup]) -> list[list[str]]:
+        first: dict[str, str] = {}
+        for check in checks:
+            for column in columns_of(check) or [""]:
+                first.setdefault(column, anchor(part.suite, part.asset, check.position))
+        return [[column, place] for column, place in first.items()][:50]
+
+    return {
+        "asset": visible(part.asset, 120),
+        "anchor": anchor(part.suite, part.asset),
+        "problem": visible(next(problems(part), ""), 200),
+        "columns": links(deciding),
+        "muted": links(muted),
+        "until": min((check.result.muted_until or "" for check in muted), default=None),
+        "owners": sorted({visible(check.result.owner, 60) for check in deciding if check.result.owner})[:5],
+    }
+
+
+def find(datasets: Iterable[Document], wanted: Document) -> Document | None:
+    def is_same(one: Document) -> bool:
+        if (one["suite"], one["name"]) != (wanted["suite"], wanted["name"]):
+            return False
+        return all(one[part] == wanted[part] or None in (one[part], wanted[part]) for part in ("folder", "batch"))
+
+    return max(filter(is_same, datasets), key=_last_run, default=None)
+
+
+def record(datasets: Sequence[Document], arrivals: Iterable[Document]) -> list[Document]:
+    """The datasets, worst first, with more of their runs. An arrival is a dataset of which one run is known."""
+    by_name: dict[tuple[str, str], list[Document]] = {}
+    for dataset in datasets:
+        by_name.setdefault((dataset["suite"], dataset["name"]), []).append(dataset)
+    for arrival in arrivals:
+        namesakes = by_name.setdefault((arrival["suite"], arrival["name"]), [])
+        if known := find(namesakes, arrival):
+            namesakes.remove(known)
+        namesakes.append(_merged(known or arrival, arrival))
+    ordered = sorted((one for namesakes in by_name.values() for one in namesakes), key=_place, reverse=True)
+    # Each kind has its own room, so that one-off names push out neither a failure nor a regular dataset.
+    kinds = groupby(sorted(ordered, key=_kind), _kind)
+    kept = (one for _, alike in kinds for one in list(alike)[:MOST_OF_A_KIND])
+    return sorted(sorted(kept, key=_place, reverse=True), key=lambda one: _rank(one["points"][0]))
+
+
+def is_crowded(datasets: Sequence[Document]) -> bool:
+    """Whether some may have been dropped."""
+    return MOST_OF_A_KIND in Counter(map(_kind, datasets)).values()
+
+
+def _merged(known: Document, arrival: Document) -> Document:
+    [point] = arrival["points"]
+    # One run may check several days' files. The worst of them stands for it.
+    by_key = {one["key"]: one for one in sorted([point, *known["points"]], key=_rank, reverse=True)}
+    points = [by_key[key] for key in sorted(by_key, reverse=True)]
+    is_latest = points[0]["key"] == point["key"] and points[0]["status"] == point["status"]
+    good = max([known.get("good", ""), *(one["key"] for one in points if one["status"] not in FAILING)])
+    streak = (key for key in (known.get("since"), *by_key) if key and key > good)
+    hours = sorted({*known.get("hours", ()), int(run_time(point["key"]).timestamp() // 3600)})
+    return {
+        **(arrival if is_latest else known),
+        **{part: arrival[part] if known[part] is None else known[part] for part in ("folder", "batch")},
+        "points": points[:TREND_RUNS],
+        "good": good,
+        "since": min(streak, default=None),
+        # The browser works out the rhythm from these, since only it knows the present time.
+        "hours": [hour for hour in hours[:-_RHYTHM_RUNS] if hour > hours[-1] - _RHYTHM_HOURS] + hours[-_RHYTHM_RUNS:],
+    }
+
+
+def _last_run(dataset: Document) -> str:
+    return str(dataset["points"][0]["key"])
+
+
+def _place(dataset: Document) -> tuple[str, ...]:
+    return _last_run(dataset), *(dataset[part] or "" for part in ("suite", "name", "folder", "batch"))
+
+
+def _rank(point: Document) -> int:
+    return _WORST_FIRST.index(point["status"])
+
+
+def _kind(dataset: Document) -> tuple[bool, bool]:
+    return bool(dataset["since"]), len(dataset["points"]) > 1
