@@ -67,6 +67,8 @@ class Variables:
     def _fill_braces(self, value: object) -> object:
         if isinstance(value, dict):
             return self.fill_braces(value)
+        if isinstance(value, list):
+            return list(map(self._fill_braces, value))
         return self.fill(value, strict=False) if isinstance(value, str) and "${" in value else value
 
     def _value_of(self, reference: re.Match[str], strict: bool) -> object:
