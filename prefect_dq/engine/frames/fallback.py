@@ -1,6 +1,7 @@
 """Hands one expectation to GX's own pandas engine, on the rows that its condition matches."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from math import inf
 
 import numpy as np
@@ -12,9 +13,11 @@ from prefect_dq.compat import gx
 from prefect_dq.engine.check import MEASURED_BY_SPREAD, NO_SPREAD, Check
 from prefect_dq.engine.conditions import columns_in
 from prefect_dq.engine.frames.partitions import Partitions
+from prefect_dq.engine.frames.places import at_positions
 from prefect_dq.engine.frames.rules import with_bounded_regexes
 from prefect_dq.engine.frames.scope import matches
 from prefect_dq.engine.frames.table import PandasTable, Positions, Table
+from prefect_dq.engine.places import sample_count
 from prefect_dq.model.errors import CannotEvaluate
 from prefect_dq.model.report import Result
 
@@ -22,12 +25,19 @@ from prefect_dq.model.report import Result
 def results_by_gx(check: Check, table: Table, partitions: Partitions, reason: str) -> list[Result]:
     judge = check.fitted(*map(table.kind, check.columns))
     results, conditions = [], with_bounded_regexes()
-    for rows, _ in _matching_rows(check, table, partitions):
+    for rows, positions in _matching_rows(check, table, partitions):
         looked_at = _looked_at(check, table, rows)
         try:
             if check.core_type in MEASURED_BY_SPREAD and _columns(check, table, rows).isin([inf, -inf]).any(axis=None):
                 raise CannotEvaluate(NO_SPREAD)
-            results.append(check.decided(judge.verdict_on(_engine(rows, conditions)), looked_at, "gx", reason))
+            verdict = judge.verdict_on(_engine(rows, conditions))
+            result = check.decided(verdict, looked_at, "gx", reason)
+            with suppress(Exception):  # a verdict does not depend on its places
+                if sample_count(result) and check.is_row_level and not check.has_own_logic:
+                    if (bad := _listed(verdict, rows, positions)) is None:
+                        bad = _unexpected(check, judge, table, rows.set_axis(positions), conditions)
+                    result = at_positions(result, bad)
+            results.append(result)
         except Exception as error:
             results.append(check.errored(_explained(error, check, table) if looked_at else error, looked_at, "gx"))
     return results
@@ -47,13 +57,27 @@ def violations_by_gx(check: Check, table: Table, partitions: Partitions) -> pl.S
     judge = check.fitted(*map(table.kind, check.columns))
     bad, conditions = np.zeros(table.rows, dtype=bool), with_bounded_regexes()
     for rows, positions in _matching_rows(check, table, partitions):
-        unexpected = judge.unexpected_on(_engine(rows.set_axis(positions), conditions))
-        if not isinstance(unexpected, pd.Series):
-            # A custom metric may answer with a bare array, for the rows that GX gave it.
-            given = positions if len(unexpected) == len(rows) else positions[_present(check, table, rows)]
-            unexpected = pd.Series(unexpected, index=given)
-        bad[unexpected.index[unexpected.astype(bool)]] = True
+        bad[_unexpected(check, judge, table, rows.set_axis(positions), conditions)] = True
     return pl.Series(bad)
+
+
+def _unexpected(check: Check, judge: gx.Judge, table: Table, rows: pd.DataFrame, conditions: gx.RowRules) -> Positions:
+    """`rows` are labelled with their positions."""
+    unexpected = judge.unexpected_on(_engine(rows, conditions))
+    if not isinstance(unexpected, pd.Series):
+        # A custom metric may answer with a bare array, for the rows that GX gave it.
+        given = rows.index if len(unexpected) == len(rows) else rows.index[_present(check, table, rows)]
+        unexpected = pd.Series(unexpected, index=given)
+    return np.sort(unexpected.index[unexpected.astype(bool)].to_numpy(np.int64))
+
+
+def _listed(verdict: gx.Verdict, rows: pd.DataFrame, positions: Positions) -> Positions | None:
+    """The positions of the samples, if GX's labels tell them. That saves judging the rows again."""
+    labels = verdict[1].get("partial_unexpected_index_list")
+    if not labels or isinstance(labels[0], dict) or not rows.index.is_unique:
+        return None
+    found = rows.index.get_indexer(labels)
+    return positions[found] if found.min() >= 0 else None
 
 
 def _engine(rows: pd.DataFrame, conditions: gx.RowRules) -> gx.Engine:

@@ -14,6 +14,7 @@ from prefect_dq.engine.frames.fallback import results_by_gx, violations_by_gx, w
 from prefect_dq.engine.frames.foreign_keys import ForeignKeys
 from prefect_dq.engine.frames.fused import Pass
 from prefect_dq.engine.frames.partitions import Partitions
+from prefect_dq.engine.frames.places import at_positions, located
 from prefect_dq.engine.frames.scope import matches, with_values_as_held
 from prefect_dq.engine.frames.table import Positions, Table
 from prefect_dq.engine.frames.types import verdict_on_type
@@ -57,7 +58,8 @@ def outcomes_of(
         return tuple(blind.get(check) or run.results[check][number] for check in checks)
 
     parts = enumerate(zip(partitions.identifiers, partitions.rows, strict=True))
-    return [Outcome(names, rows, results(number), schema, reading) for number, (names, rows) in parts], run.violations
+    outcomes = [Outcome(names, rows, results(number), schema, reading) for number, (names, rows) in parts]
+    return located(outcomes, checks, table, read), run.violations
 
 
 class FrameRun:
@@ -205,7 +207,7 @@ class FrameRun:
             looked_at = counted.value(compiled.looked_at, partition) if compiled.looked_at else None
             verdict = compiled.judge.verdict(metrics | constants, compiled.engine)
             results.append(check.decided(verdict, looked_at, engine, compiled.by_value))
-        return results
+        return list(map(at_positions, results, positions)) if positions else results
 
     def _run_by_gx(self, check: Check, reason: str) -> None:
         try:
