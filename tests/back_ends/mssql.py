@@ -18,6 +18,7 @@ _TYPES |= {"TIMESTAMP": "datetime2(7)", "TIMESTAMP WITH TIME ZONE": "datetimeoff
 _MACROS = (
     "plus(a VARCHAR, b VARCHAR) AS a || b, (a, b) AS a + b",
     "patindex(pattern, text) AS CAST(regexp_matches(text, trim(pattern, '%')) AS INTEGER)",
+    "checksum(value) AS CAST(hash(value) % 4294967296 AS BIGINT) - 2147483648",
     "switchoffset(time, zone) AS timezone('UTC', time)",
 )
 
@@ -28,6 +29,7 @@ class SqlServer(OnDuckDb):
         *("ABS", "AVG", "COUNT", "COUNT_BIG", "FLOOR", "MAX", "MIN", "NULLIF", "SQRT", "STDEV", "SUM"),
         *("LEN", "LOWER", "NCHAR", "PATINDEX", "RTRIM", "SUBSTRING", "TRIM", "UPPER", "DATEPART", "SWITCHOFFSET"),
         *("PERCENTILE_CONT", "ROW_NUMBER", "CAST", "DATEDIFF_BIG", "DATETIME2", "NUMERIC", "NVARCHAR"),
+        *("CHECKSUM", "NEWID"),
     )
 
     def __init__(self):

@@ -20,7 +20,7 @@ class Redshift(OnDuckDb):
     functions = (
         *("ABS", "AVG", "COUNT", "FLOOR", "MAX", "MIN", "NULLIF", "SQRT", "STDDEV_SAMP", "SUM", "EXTRACT", "TIMEZONE"),
         *("BTRIM", "CHR", "COLLATE", "LEN", "LENGTH", "LOWER", "OCTET_LENGTH", "REGEXP_INSTR", "SUBSTRING", "UPPER"),
-        *("PERCENTILE_CONT", "ROW_NUMBER", "CAST", "DATEDIFF", "DECIMAL", "NUMERIC", "VARCHAR"),
+        *("PERCENTILE_CONT", "ROW_NUMBER", "CAST", "DATEDIFF", "DECIMAL", "NUMERIC", "VARCHAR", "RANDOM"),
     )
 
     def __init__(self):

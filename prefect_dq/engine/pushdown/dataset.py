@@ -51,6 +51,7 @@ class Dataset(ABC):
 
     dialect: str
     is_sql: ClassVar[bool] = False  # results say whether they shared its one statement
+    keys_in_a_filter: ClassVar[int]  # for more partitions than so many, all rows are read
     any_column_holds_text = False
     names: ColumnNames
     schema: Mapping[str, str]

@@ -13,7 +13,9 @@ from prefect_dq.engine.pushdown.dataset import Dataset, Key
 from prefect_dq.engine.references.equality import Column
 from prefect_dq.engine.references.foreign_key import Orphans, most_shown
 from prefect_dq.engine.references.keys import Reference
-from prefect_dq.model.errors import CannotEvaluate
+from prefect_dq.engine.segments.where import Count
+from prefect_dq.model import limits
+from prefect_dq.model.errors import CannotEvaluate, NeedsGx
 from prefect_dq.model.kinds import TIMES, Cell, Kind, as_written, fit
 from prefect_dq.model.report import Result
 
@@ -28,6 +30,8 @@ class RemoteKey(ABC):
         self.names = list(map(dataset.find, check.columns))
         self.kinds = list(map(dataset.kind, self.names))
         self.clocks: list[str | None] = [None] * len(self.names)
+        self.counts: dict[Key, Count] = {}  # of each partition, once it has its result
+        self._orphans: list[Key] | None = None
         self._engine = "sql" if dataset.is_sql else "gx"
         self._index = check.judge.result_format.get("unexpected_index_column_names") or ()
         self._index_names = list(map(dataset.find, self._index))
@@ -61,7 +65,10 @@ class RemoteKey(ABC):
                     found[partition].count = total
                     found[partition].commonest.append((key, count))
         else:
-            for partition, key, count in self._looked_up()[1]:
+            unmatched = self._looked_up()[1]
+            orphans = dict.fromkeys(key for _, key, _ in unmatched if None not in key)
+            self._orphans = list(orphans) if len(orphans) * len(self.names) <= limits.LISTED_KEY_VALUES else None
+            for partition, key, count in unmatched:
                 if None in key:
                     found[partition].missing += count
                 else:
@@ -69,6 +76,12 @@ class RemoteKey(ABC):
                     found[partition].commonest += [(key, count)] * (len(found[partition].commonest) < most)
         matching = sizes if self.check.condition is None else self.rows_matching()
         return {partition: self._result(partition, found[partition], matching.get(partition, 0)) for partition in sizes}
+
+    def listed_orphans(self) -> list[Key]:
+        """All that `results` looked up in vain, unless they are too many to list."""
+        if self._orphans is None:
+            raise NeedsGx
+        return list(map(self._as_held, self._orphans))
 
     def found_keys(self) -> list[Key]:
         """Those of the matching rows that the reference has."""
@@ -97,7 +110,7 @@ class RemoteKey(ABC):
             names = dict(zip((*self._index, *self.check.columns), (*self._index_names, *self.names), strict=True))
             indices = [{name: row[held] for name, held in names.items()} for row in shown]
             found.samples = {"unexpected_rows": shown, "unexpected_index_list": indices if self._index else None}
-        found.rows = rows
+        found.rows, self.counts[partition] = rows, Count(found.count, rows - found.missing)
         found.commonest = [
             (
                 [as_written(cell) if kind == "float32" else cell for cell, kind in zip(key, self.kinds, strict=True)],

@@ -6,14 +6,14 @@ from functools import cache
 from math import inf
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from prefect_dq.compat import gx
 from prefect_dq.compat.gx_metrics import Engine, Metric
 from prefect_dq.engine.check import MEASURED_BY_SPREAD, NO_SPREAD, Check
 from prefect_dq.engine.conditions import Condition
 from prefect_dq.engine.outcome import Outcome, choose_partitions, identifiers_of
-from prefect_dq.engine.pushdown.dataset import ENDS, ROWS, Dataset, Key, Known, Scope, Slot
+from prefect_dq.engine.pushdown.dataset import ENDS, ROWS, Dataset, Key, Known, Scope, Slot, Totals
 from prefect_dq.engine.pushdown.foreign_keys import RemoteKey
 from prefect_dq.engine.references.foreign_key import is_foreign_key
 from prefect_dq.model.errors import CannotEvaluate, ProjectError, SourceError
@@ -59,6 +59,11 @@ class Prepared:
     @property
     def reads_data_itself(self) -> bool:
         return self.check.has_own_logic or self.check.core_type == _PLANS_FROM_DATA
+
+    @property
+    def unexpected(self) -> Metric | None:
+        """What counts the bad rows of a row-level check."""
+        return self.needs.get(f"{self.judge.map_metric}.unexpected_count")
 
     def without_samples(self) -> Iterator[Metric]:
         yield from (*self.counts, *self.extremes)
@@ -157,14 +162,24 @@ def _count_of(name: str, needs: Mapping[str, Metric]) -> Metric | None:
 # All checks on all partitions.
 
 
+@frozen
+class Findings:
+    """The outcomes, with what it takes to find their bad rows again."""
+
+    outcomes: Mapping[Key, Outcome] = field(factory=dict)
+    plans: Mapping[int, Prepared | RemoteKey] = field(factory=dict)  # by the positions of their results
+    totals: Totals = field(factory=dict)
+    key_columns: Sequence[str] = ()  # those that have one value, or one day, in a partition
+
+
 def run(
     checks: Sequence[Check], dataset: Dataset, partitioning: Partitioning | None, key_of: Callable[[Check], RemoteKey]
-) -> list[Outcome]:
+) -> Findings:
     _partition(dataset, partitioning)
     plans = [_plan(check, dataset) for check in checks if not is_foreign_key(check)]
     chosen = _chosen_keys(dataset, dataset.found_keys(), partitioning) if _is_narrowed(partitioning) else None
     if chosen == []:
-        return []
+        return Findings()
     ready = [plan for plan in plans if isinstance(plan, Prepared)]
     wanted = _wanted(ready, dataset)
     totals = dataset.totals(wanted, chosen)
@@ -174,15 +189,25 @@ def run(
         if values and count and (slot := (plan.condition, count.key)) in wanted:
             dataset.add_samples(values, (plan.condition, values.key), slot, wanted[slot], totals)
     sizes = {key: totals[key][ROWS] for key in chosen}
+    key_of = cache(key_of)
     joined = {check: _joined(check, key_of, dataset, sizes) for check in checks if is_foreign_key(check)}
 
     def outcome(key: Key) -> Outcome:
-        others = iter(_results(plans, dataset, key, totals.pop(key)))
+        others = iter(_results(plans, dataset, key, totals[key]))
         results = tuple(joined[check][key] if check in joined else next(others) for check in checks)
         identifiers = identifiers_of(dataset.identify(key), partitioning) if partitioning else {}
         return Outcome(identifiers, sizes[key], results, dataset.schema)
 
-    return list(map(outcome, chosen))
+    planned: dict[Check, Prepared | RemoteKey] = {plan.check: plan for plan in ready}
+    planned |= {
+        check: key_of(check) for check in joined if any(one.status == "failed" for one in joined[check].values())
+    }
+    return Findings(
+        {key: outcome(key) for key in chosen},
+        {position: planned[check] for position, check in enumerate(checks) if check in planned},
+        totals,
+        [dataset.find(key.column) for key in partitioning.keys if key.part in (None, "day")] if partitioning else (),
+    )
 
 
 def _joined(

@@ -29,10 +29,12 @@ from prefect_dq.engine.pushdown.dataset import (
     require_dates,
     require_few,
 )
+from prefect_dq.engine.pushdown.explanation import explained
 from prefect_dq.engine.pushdown.run import run
 from prefect_dq.engine.row_rule import BROKEN_ROWS, JUDGED_ROWS, RULE_METRIC
 from prefect_dq.engine.spark.columns import Operand, SparkTranslation, as_frames_hold_it, fields_of, kind_of
 from prefect_dq.engine.spark.foreign_keys import SparkKey
+from prefect_dq.engine.spark.marks import SparkMarks
 from prefect_dq.engine.spark.metrics import RULES, STATISTICS, TOTALS, Total
 from prefect_dq.engine.spark.queries import queried
 from prefect_dq.model import limits
@@ -43,7 +45,6 @@ from prefect_dq.sources.base import cannot_split
 from prefect_dq.sources.frames import SparkFrame
 from prefect_dq.sources.query_parameters import NO_PARAMETERS, Parameters
 
-_KEYS_IN_A_FILTER = 50
 _NAMING_COLUMNS = {
     "expect_column_to_exist": "column",
     "expect_table_columns_to_match_ordered_list": "column_list",
@@ -59,7 +60,8 @@ def evaluate(
     if source.frame.isStreaming:
         raise ProjectError("A streaming DataFrame has no end to validate. Validate each batch in foreachBatch.")
     dataset = SparkDataset(source.frame, access.parameters)
-    outcomes = run(checks, dataset, partitioning, lambda check: SparkKey(check, dataset, access))
+    findings = run(checks, dataset, partitioning, lambda check: SparkKey(check, dataset, access))
+    outcomes = explained(findings, dataset, partial(SparkMarks, dataset), access)
     return with_types(checks, outcomes, declared_types)
 
 
@@ -71,6 +73,7 @@ class SparkDataset(Dataset):
     """One grouped job for the totals under each row condition, and GX's engine for the rest."""
 
     dialect = "spark"
+    keys_in_a_filter = 50
     keys: list[Column]
 
     def __init__(self, frame: DataFrame, parameters: Parameters = NO_PARAMETERS) -> None:
@@ -137,6 +140,11 @@ class SparkDataset(Dataset):
         tests = (expression.eqNullSafe(value) for expression, value in zip(self.keys, key, strict=True))
         return reduce(and_, tests, functions.lit(True))
 
+    def narrowed(self, partitions: Sequence[Key]) -> DataFrame:
+        """The rows of these partitions, if a filter can list them, and else all."""
+        is_listed = 0 < len(partitions) <= self.keys_in_a_filter
+        return self.frame.filter(reduce(or_, map(self.within, partitions))) if is_listed else self.frame
+
     def found_keys(self) -> list[Key]:
         return [tuple(row) for row in _read(self.frame.select(*self.keys).distinct())]
 
@@ -161,9 +169,7 @@ class SparkDataset(Dataset):
         return Total(expression, partial(as_gx_reads, metric.name))
 
     def totals(self, wanted: Mapping[Slot, Total], chosen: Sequence[Key] | None) -> Totals:
-        rows = self.frame
-        if chosen and len(chosen) <= _KEYS_IN_A_FILTER:
-            rows = rows.filter(reduce(or_, map(self.within, chosen)))
+        rows = self.narrowed(chosen or ())
         totals: Totals = {}
 
         def grouped(matching: DataFrame, slots: Sequence[Slot]) -> DataFrame:

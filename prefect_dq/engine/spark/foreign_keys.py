@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC
-from functools import reduce
+from functools import cached_property, reduce
 from operator import and_, or_
 from typing import TYPE_CHECKING
 
-from pyspark.sql import DataFrame, Window, functions
+from pyspark.sql import Column, DataFrame, Window, functions
 
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.outcome import Access
@@ -48,7 +48,7 @@ class SparkKey(RemoteKey):
             )
 
     def ranked(self) -> Iterable[Ranked] | None:
-        if (known := self._known()) is None:
+        if (known := self._known) is None:
             return None
         alike = Window.partitionBy(*self._partition, reduce(or_, map(functions.isnull, self._key)))
         rank = functions.row_number().over(alike.orderBy(functions.desc("count"), *self._key))
@@ -62,13 +62,24 @@ class SparkKey(RemoteKey):
         ]
 
     def rows_with(self, partition: Key, keys: Sequence[Key], most: int) -> list[dict[str, Cell]]:
+        rows = self._rows.filter(self._dataset.within(partition) & self._among(keys))
+        return [row.asDict() for row in rows.limit(most).collect()]
+
+    def orphaned(self, rows: DataFrame, alias: str) -> tuple[DataFrame, Column]:
+        """`rows` with what they must be joined to, and the condition for a key that the reference lacks."""
+        if self._known is None:
+            return rows, self._among(self.listed_orphans())
+        theirs = [f"{alias}_{name}" for name in self._key]
+        equal = [one.column == functions.col(name) for one, name in zip(self._operands, theirs, strict=True)]
+        return rows.join(self._known.distinct().toDF(*theirs), equal, "left"), functions.isnull(theirs[0])
+
+    def _among(self, keys: Sequence[Key]) -> Column:
+        if len(self._operands) == 1:
+            return self._operands[0].column.isin([key[0] for key in keys])
         tests = (
             reduce(and_, (one.column == cell for one, cell in zip(self._operands, key, strict=True))) for key in keys
         )
-        rows = self._rows.filter(
-            self._dataset.within(partition) & functions.array_contains(functions.array(*tests), True)
-        )
-        return [row.asDict() for row in rows.limit(most).collect()]
+        return functions.array_contains(functions.array(*tests), True)
 
     def _counts(self) -> DataFrame:
         columns = [*self._dataset.keys, *(operand.column for operand in self._operands)]
@@ -76,6 +87,7 @@ class SparkKey(RemoteKey):
             self._rows.select(*columns).toDF(*self._partition, *self._key).groupBy(*self._partition, *self._key).count()
         )
 
+    @cached_property
     def _known(self) -> DataFrame | None:
         """The reference's keys, if this session has them and compares them with ours as a frame would."""
         source = self.reference.source

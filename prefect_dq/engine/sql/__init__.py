@@ -1,19 +1,23 @@
 """Validates a table or a query inside its database."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import ClassVar
 
 import sqlalchemy as sa
+from attrs import evolve
 
 from prefect_dq.dialects.base import ONE, ZERO
 from prefect_dq.dialects.server import Select, Sql
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.column_types import declared_types, with_types
 from prefect_dq.engine.outcome import Access, Outcome
+from prefect_dq.engine.pushdown.explanation import explained
 from prefect_dq.engine.pushdown.run import prepare, run
 from prefect_dq.engine.references.foreign_key import is_foreign_key
 from prefect_dq.engine.sql.dataset import SqlDataset
 from prefect_dq.engine.sql.foreign_keys import SqlKey, read_keys_elsewhere
+from prefect_dq.engine.sql.marks import SqlMarks
 from prefect_dq.engine.sql.queries import without_bound_values
 from prefect_dq.engine.sql.totals import Duplicates, violation_of
 from prefect_dq.model.errors import CannotEvaluate, ProjectError, SourceError
@@ -32,7 +36,12 @@ def evaluate(
 
     def outcomes(snapshot: Snapshot) -> list[Outcome]:
         dataset = SqlDataset(source, snapshot, access.named, parameters=access.parameters)
-        return run(checks, dataset, partitioning, lambda check: SqlKey(check, dataset, access, source))
+        findings = run(checks, dataset, partitioning, lambda check: SqlKey(check, dataset, access, source))
+        if snapshot.lost or not snapshot.dialect.can_recover:
+            return list(findings.outcomes.values())
+        found = explained(findings, dataset, partial(SqlMarks, dataset), access)
+        snapshot.lost = None  # every verdict is in, so a timeout or an outage since has cost only the explanation
+        return found
 
     read_keys_elsewhere(checks, source, access)
     found = [
@@ -43,7 +52,7 @@ def evaluate(
 
 
 def parting(checks: Sequence[Check], source: SqlRows, column: str, access: Access) -> "SqlParting":
-    return SqlParting(checks, source, column, access)
+    return SqlParting(checks, source, column, evolve(access, nameable=None))
 
 
 class SqlParting:
@@ -129,7 +138,4 @@ def _violation(check: Check, dataset: SqlDataset) -> Sql:
         raise
     except Exception:
         raise CannotEvaluate(f"{check.spec.type} cannot be written as a condition on one row in SQL.") from None
-    if not isinstance(rule, Duplicates):
-        return rule
-    alike = sa.func.count(sa.case((rule.counted, ONE))).over(partition_by=rule.window_keys)
-    return sa.and_(rule.counted, alike > ONE)
+    return rule.violation() if isinstance(rule, Duplicates) else rule

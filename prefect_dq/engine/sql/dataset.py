@@ -51,7 +51,6 @@ from prefect_dq.sources.query_parameters import NO_PARAMETERS, Parameters
 from prefect_dq.sources.sql import SqlRows
 from prefect_dq.sources.sql_snapshot import Snapshot
 
-_KEYS_IN_A_FILTER = 200
 _ADDING = MEASURED_BY_SPREAD | {f"expect_column_{name}_to_be_between" for name in ("sum", "mean", "stdev")}
 _ONLY_COMPARING = re.compile(
     "column_(values|min|max)_to_be_between|_set$|unique|to_be_equal|greater_than_b|to_be_fresh"
@@ -62,6 +61,7 @@ _BOUNDS = ("min_value", "max_value")
 
 class SqlDataset(Dataset):
     is_sql = True
+    keys_in_a_filter = 200
     keys: list[Sql]
 
     def __init__(
@@ -256,6 +256,16 @@ class SqlDataset(Dataset):
                 tests.append(sa.column(name) == bound)  # which, unlike the exact test, can use an index
         return sa.and_(sa.true(), *tests)
 
+    def narrowed(self, rows: Select, partitions: Sequence[Key]) -> Select:
+        """To these partitions, if a filter can list them."""
+        is_listed = self.keys and 0 < len(partitions) <= self.keys_in_a_filter
+        return rows.where(sa.or_(*map(self.within, partitions))) if is_listed else rows
+
+    @property
+    def window_keys(self) -> list[Sql]:
+        kinds = (self.kind(name) if name else "integer" for name in self._key_columns)
+        return list(map(self.columns.dialect.window_key, self.keys, kinds))
+
     def found_keys(self) -> list[Key]:
         return [tuple(row) for row in self.snapshot.rows(sa.select(*self.keys).select_from(self.rows).distinct())]
 
@@ -266,8 +276,7 @@ class SqlDataset(Dataset):
         return total_of(metric, matching, self.planner, self.columns)
 
     def totals(self, wanted: Mapping[Slot, Plan], chosen: Sequence[Key] | None) -> Totals:
-        if chosen and len(chosen) <= _KEYS_IN_A_FILTER:
-            self._scanned = self._scanned.where(sa.or_(*map(self.within, chosen)))
+        self._scanned = self.narrowed(self._scanned, chosen or ())
         return scan(self.snapshot, self.columns, self._scanned, self.keys, wanted, capped=chosen is None)
 
     def add_samples(self, values: Metric, slot: Slot, count: Slot, total: object, totals: Totals) -> None:
@@ -278,7 +287,7 @@ class SqlDataset(Dataset):
             not isinstance(total, Total)
             or total.violation is None
             or len(counts) - len(frequent) < 2
-            or len(frequent) > _KEYS_IN_A_FILTER
+            or len(frequent) > self.keys_in_a_filter
         ):
             return
         rows = self._scanned.where(total.violation)

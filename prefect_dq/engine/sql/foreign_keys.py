@@ -19,6 +19,7 @@ from prefect_dq.engine.references.foreign_key import is_foreign_key, most_shown
 from prefect_dq.engine.references.keys import Reference
 from prefect_dq.engine.sql.columns import Columns
 from prefect_dq.engine.sql.dataset import SqlDataset
+from prefect_dq.engine.sql.totals import labelled
 from prefect_dq.model import limits
 from prefect_dq.model.errors import CannotEvaluate, ProjectError, SourceError
 from prefect_dq.model.kinds import Cell, Kind
@@ -37,11 +38,11 @@ class SqlKey(RemoteKey):
             self._columns.require_plain(name)
         self._matching = sa.true() if check.condition is None else dataset.matches(check.condition)
         self._values = list(map(self._columns.in_full, self.names))
-        self._is_present = sa.and_(*(self._columns.or_null(name).is_not(None) for name in self.names))
+        self.is_judged = sa.and_(self._matching, *(self._columns.or_null(name).is_not(None) for name in self.names))
 
     def rows_matching(self) -> dict[Key, int]:
         keys = self._dataset.keys
-        counts = self._rows(*_labelled([*keys, sa.func.count()])).group_by(*keys)
+        counts = self._rows(*labelled([*keys, sa.func.count()])).group_by(*keys)
         return {tuple(row[:-1]): row[-1] for row in self._dataset.rows_of(counts)}
 
     def counted(self) -> Iterable[Counted]:
@@ -61,7 +62,7 @@ class SqlKey(RemoteKey):
             sa.func.sum(count).over(partition_by=alike),
             sa.func.row_number().over(partition_by=alike, order_by=order),
         ]
-        *shown, rank = sa.select(*_labelled([*grouped, count, *windows])).subquery().c
+        *shown, rank = sa.select(*labelled([*grouped, count, *windows])).subquery().c
         rows = self._dataset.rows_of(sa.select(*shown).where(rank <= most_shown(self.check)).order_by(rank.asc()))
         return [(tuple(row[:width]), tuple(row[width:-2]), row[-2], int(row[-1])) for row in rows]
 
@@ -74,7 +75,7 @@ class SqlKey(RemoteKey):
         if self._beside is None:
             return super().reference_keys()
         rows, columns, names = self._beside
-        distinct = sa.select(*_labelled(list(map(columns.in_full, names)))).select_from(rows).distinct()
+        distinct = sa.select(*labelled(list(map(columns.in_full, names)))).select_from(rows).distinct()
         found = list(map(tuple, self._dataset.rows_of(distinct)))
         keys = frame_of(found, self.reference.columns, [columns.kinds[name] for name in names]).drop_nulls()
         return [Column(keys.lazy(), pl.col(name)) for name in keys.columns]
@@ -83,7 +84,7 @@ class SqlKey(RemoteKey):
         """`rows` with what they must be joined to, and the condition for a bad row. Both are for later use."""
         if self._known is not None:
             rows, is_unknown = self._joined(rows, self._known, alias)
-            return rows, sa.and_(self._matching, self._is_present, is_unknown)
+            return rows, sa.and_(self.is_judged, is_unknown)
         # The keys that were found are listed, and not the orphans, so that one which arrives later is bad.
         found = self.found_keys()
         if len(found) * len(self.names) > limits.LISTED_KEY_VALUES:
@@ -92,14 +93,20 @@ class SqlKey(RemoteKey):
                 f"{limits.LISTED_KEY_VALUES:,} values that a query can list. Load the reference into the same "
                 "database with the same types, or split the rows as a frame."
             )
-        return rows, sa.and_(self._matching, self._is_present, self._among(found) == ZERO)
+        return rows, sa.and_(self.is_judged, self._among(found) == ZERO)
+
+    def orphaned(self, rows: sa.FromClause, alias: str) -> tuple[sa.FromClause, Sql]:
+        """As `violation`, for the snapshot in which `results` were found. It sends no statement."""
+        if self._known is not None:
+            return self.violation(rows, alias)
+        return rows, sa.and_(self.is_judged, self._among(self.listed_orphans()) == ONE)
 
     def _rows(self, *columns: Sql) -> Select:
         return sa.select(*columns).select_from(self._dataset.rows).where(self._matching)
 
     def _counts(self, rows: sa.FromClause, wanted: Sql) -> Select:
         """Each partition and key, with its count."""
-        chosen = sa.select(*_labelled([*self._dataset.keys, *self._values])).select_from(rows)
+        chosen = sa.select(*labelled([*self._dataset.keys, *self._values])).select_from(rows)
         columns = list(chosen.where(self._matching, wanted).subquery().c)
         return sa.select(*columns, sa.func.count().label("dq_count")).group_by(*columns)
 
@@ -136,7 +143,7 @@ class SqlKey(RemoteKey):
         some = sa.select(ONE.label("dq_0")).select_from(rows).where(*present).limit(1)
         if not self._dataset.rows_of(some).all():
             return None  # it is an error, unless the table is its own reference and has no keys either
-        return sa.select(*_labelled([_join_key(columns, name) for name in names])).select_from(rows)
+        return sa.select(*labelled([_join_key(columns, name) for name in names])).select_from(rows)
 
     @cached_property
     def _beside(self) -> tuple[sa.FromClause, Columns, list[str]] | None:
@@ -186,7 +193,3 @@ def _is_beside(other: Source, ours: SqlRows) -> TypeGuard[SqlRows]:
 def _join_key(columns: Columns, name: str) -> Sql:
     """A window's key is also short enough for the index that a database makes for a join."""
     return columns.dialect.window_key(columns.exact(name), columns.kinds[name])
-
-
-def _labelled(expressions: Sequence[Sql]) -> list[Sql]:
-    return [expression.label(f"dq_{number}") for number, expression in enumerate(expressions)]

@@ -43,6 +43,10 @@ class Duplicates:
     window_keys: list[Sql]
     counted: Sql
 
+    def violation(self, partition: Sequence[Sql] = ()) -> Sql:
+        alike = sa.func.count(sa.case((self.counted, ONE))).over(partition_by=[*partition, *self.window_keys])
+        return sa.and_(self.counted, alike > ONE)
+
 
 @frozen
 class Deviation:
@@ -61,7 +65,7 @@ def total_of(metric: Metric, matching: Sql, planner: SqlScope, columns: Columns)
     if name == "table.row_count":
         return Total(metric, _count(matching))
     if name.endswith(".filtered_row_count"):
-        return Total(metric, _count(_all(matching, _not_ignored(metric, planner, columns))))
+        return Total(metric, _count(_all(matching, not_ignored(metric, planner, columns))))
     if name == "column_values.nonnull.unexpected_count" and metric.is_core and matching is sa.true():
         cell = columns.or_null(metric.domain["column"])
         return Total(metric, sa.func.count() - sa.func.count(cell), cell.is_(None))
@@ -97,7 +101,7 @@ def total_of(metric: Metric, matching: Sql, planner: SqlScope, columns: Columns)
 
 def violation_of(count: Metric, matching: Sql, scope: SqlScope, columns: Columns) -> Sql | Duplicates:
     """What an `unexpected_count` counts: a condition on a row, or `Duplicates`."""
-    counted = _all(matching, _not_ignored(count, scope, columns))
+    counted = _all(matching, not_ignored(count, scope, columns))
     if count.name in _UNIQUE and count.is_core:
         names = count.columns
         keys = [columns.dialect.window_key(columns.exact(name), columns.kinds[name]) for name in names]
@@ -122,7 +126,7 @@ def _count(condition: Sql) -> Sql:
     return sa.func.count() if condition is sa.true() else sa.func.count(sa.case((condition, ONE)))
 
 
-def _not_ignored(metric: Metric, scope: SqlScope, columns: Columns) -> Sql:
+def not_ignored(metric: Metric, scope: SqlScope, columns: Columns) -> Sql:
     """GX's own filter for `ignore_row_if`."""
     kept = scope.engine.filter_of(metric.domain)
     return sa.true() if kept is None else columns.on_relation(kept)
@@ -152,7 +156,7 @@ def scan(
 
     def fused(slots: Sequence[Slot]) -> None:
         aggregates = [sa.func.count(), *(simple[slot].expression for slot in slots)]
-        statement = rows.add_columns(*_labelled([*keys, *aggregates])).group_by(*keys)
+        statement = rows.add_columns(*labelled([*keys, *aggregates])).group_by(*keys)
         for row in snapshot.rows(statement.limit(limits.PARTITIONS + 1) if keys and capped else statement):
             known = totals.setdefault(tuple(row[: len(keys)]), {ROWS: row[len(keys)]})
             for slot, value in zip(slots, row[len(keys) + 1 :], strict=True):
@@ -201,7 +205,7 @@ def unexpected_values(
     domain, names = metric.domain, metric.columns
     found: dict[Key, list[object]] = {}
     with suppress(sa.exc.SQLAlchemyError):
-        for row in snapshot.rows(rows.add_columns(*_labelled([*keys, *map(columns.exact, names)]))):
+        for row in snapshot.rows(rows.add_columns(*labelled([*keys, *map(columns.exact, names)]))):
             cells = tuple(row[len(keys) :])
             shaped = dict(zip(names, cells, strict=True)) if "column_list" in domain else cells
             found.setdefault(tuple(row[: len(keys)]), []).append(cells[0] if "column" in domain else shaped)
@@ -210,12 +214,12 @@ def unexpected_values(
     return {key: values[:limit] for key, values in found.items()}
 
 
-def _labelled(expressions: Sequence[Sql]) -> list[Sql]:
-    return [expression.label(f"dq_{number}") for number, expression in enumerate(expressions)]
+def labelled(expressions: Sequence[Sql], stem: str = "dq") -> list[Sql]:
+    return [expression.label(f"{stem}_{number}") for number, expression in enumerate(expressions)]
 
 
 def _duplicates(duplicates: Duplicates, rows: Select, keys: list[Sql]) -> Select:
-    groups = rows.add_columns(*_labelled([*keys, sa.func.count()])).where(duplicates.counted)
+    groups = rows.add_columns(*labelled([*keys, sa.func.count()])).where(duplicates.counted)
     *partition, size = groups.group_by(*keys, *duplicates.values).having(sa.func.count() > 1).subquery().c
     return sa.select(*partition, sa.func.sum(size)).group_by(*partition)
 
@@ -224,6 +228,6 @@ def _deviation(deviation: Deviation, rows: Select, keys: list[Sql]) -> Select:
     value = 1.0 * deviation.value
     mean: Sql = sa.func.avg(value)
     mean = mean.over(partition_by=keys) if keys else rows.add_columns(mean).correlate(None).scalar_subquery()
-    *partition, distance = rows.add_columns(*_labelled([*keys, value - mean])).subquery().c
+    *partition, distance = rows.add_columns(*labelled([*keys, value - mean])).subquery().c
     variance = sa.func.sum(distance * distance) / sa.func.nullif(sa.func.count(distance) - 1.0, 0)
     return sa.select(*partition, sa.func.sqrt(variance)).group_by(*partition)

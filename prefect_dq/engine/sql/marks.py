@@ -1,0 +1,132 @@
+"""The two statements that explain failures: a random sample, and the exact counts of the segments that it suggests."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import date, timedelta
+
+import sqlalchemy as sa
+
+from prefect_dq.dialects.base import ONE, ZERO
+from prefect_dq.dialects.server import Rows, Sql
+from prefect_dq.engine.pushdown.dataset import Key, Totals
+from prefect_dq.engine.pushdown.marks import BAD, GOOD, IGNORED, LONGEST_TEXT, Failed, Marks, Tally
+from prefect_dq.engine.pushdown.run import Prepared
+from prefect_dq.engine.row_rule import JUDGED_ROWS
+from prefect_dq.engine.segments.where import Is, NotNull, OnDay, Test, Within
+from prefect_dq.engine.sql.dataset import SqlDataset
+from prefect_dq.engine.sql.foreign_keys import SqlKey
+from prefect_dq.engine.sql.totals import Duplicates, labelled, not_ignored, violation_of
+from prefect_dq.model.errors import CannotEvaluate, NeedsGx
+from prefect_dq.model.kinds import NUMBERS, TIMES, fit
+
+_MICROSECONDS_A_DAY = timedelta(days=1) // timedelta(microseconds=1)
+
+
+class SqlMarks(Marks):
+    def __init__(self, dataset: SqlDataset, partitions: Sequence[Key]) -> None:
+        super().__init__(partitions)
+        self._dataset, self._columns, self._dialect = dataset, dataset.columns, dataset.columns.dialect
+        self._joined: sa.FromClause = dataset.rows
+        self._marks: dict[Failed, Sql] = {}
+
+    def add(self, failed: Failed, totals: Totals) -> None:
+        if isinstance(plan := failed.plan, SqlKey):
+            self._joined, is_bad = plan.orphaned(self._joined, f"dq_known_{failed.position}")
+            is_judged = plan.is_judged
+        else:
+            assert isinstance(plan, Prepared)
+            matching = sa.true() if plan.condition is None else self._dataset.matches(plan.condition)
+            is_bad = self._is_bad(plan, matching, {key: totals[key] for key in failed.counts})
+            is_judged = sa.and_(matching, self._is_judged(plan))
+        self._marks[failed] = sa.case((is_bad, _number(BAD)), (is_judged, _number(GOOD)), else_=_number(IGNORED))
+
+    def sample(self, columns: Sequence[str], shares: Mapping[Failed, float], of_rest: float) -> Rows:
+        keys, marks, cells = self._selected(list(shares), list(map(self._cell, columns)))
+        statement = sa.select(*keys, *marks.values(), *cells)
+        if of_rest < 1:
+            # Unlike a LIMIT, chance finds rows all over a table that is stored in order.
+            own = ((marks[failed] == _number(BAD), _number(share)) for failed, share in shares.items())
+            statement = statement.where(self._dialect.chance() < sa.case(*own, else_=_number(of_rest)))
+        return self._dataset.snapshot.rows(statement)
+
+    def counts(self, tallies: Sequence[Tally]) -> Rows:
+        failures = list(dict.fromkeys(failed for tally in tallies for failed in tally.failures))
+        tests = list(dict.fromkeys(test for tally in tallies for test in tally.where))
+        keys, marks, flags = self._selected(failures, [sa.case((self._holds(test), ONE), else_=ZERO) for test in tests])
+        holds = {test: flag == ONE for test, flag in zip(tests, flags, strict=True)}
+
+        def count(tally: Tally) -> Sql:
+            is_marked = (marks[failed] >= _number(tally.mark) for failed in tally.failures)
+            return sa.func.count(sa.case((sa.and_(*(holds[test] for test in tally.where), *is_marked), ONE)))
+
+        return self._dataset.snapshot.rows(sa.select(*labelled([*keys, *map(count, tallies)])).group_by(*keys))
+
+    def _selected(
+        self, failures: Sequence[Failed], values: Sequence[Sql]
+    ) -> tuple[list[Sql], dict[Failed, Sql], list[Sql]]:
+        """The keys, marks and values as columns of a subquery, since a window can stand in no WHERE or aggregate."""
+        keys = self._dataset.keys
+        selected = sa.select(*labelled([*keys, *(self._marks[failed] for failed in failures), *values], "dq_part"))
+        rows = self._dataset.narrowed(selected.select_from(self._joined), self.partitions).subquery("dq_marked")
+        columns: list[Sql] = list(rows.c)
+        rest = columns[len(keys) :]
+        return columns[: len(keys)], dict(zip(failures, rest, strict=False)), rest[len(failures) :]
+
+    def _is_bad(self, plan: Prepared, matching: Sql, totals: Totals) -> Sql:
+        dataset, count = self._dataset, plan.unexpected
+        assert count is not None
+        with suppress(NeedsGx):
+            rule = violation_of(count, matching, dataset.planner, self._columns)
+            return rule.violation(dataset.window_keys) if isinstance(rule, Duplicates) else rule
+        # A z-score, for one, depends on the totals of its partition.
+        scopes = {key: dataset.scope(key, plan.condition, known) for key, known in totals.items()}
+        rules = [violation_of(count, dataset.within(key), scope, self._columns) for key, scope in scopes.items()]
+        return sa.and_(matching, sa.or_(*(rule for rule in rules if not isinstance(rule, Duplicates))))
+
+    def _is_judged(self, plan: Prepared) -> Sql:
+        rows, *nulls = plan.counts
+        if nulls:
+            return self._columns.or_null(nulls[0].domain["column"]).is_not(None)
+        dataset = self._dataset
+        return dataset.judged(rows) if rows.name == JUDGED_ROWS else not_ignored(rows, dataset.planner, self._columns)
+
+    def _cell(self, name: str) -> Sql:
+        dialect, kind, column = self._dialect, self._columns.kinds[name], sa.column(name)
+        with suppress(CannotEvaluate):
+            self._columns.require_plain(name)
+            if kind in TIMES:
+                return dialect.microseconds(column, kind)
+            if kind in (*NUMBERS, "boolean"):
+                return self._columns.in_full(name)
+            start = dialect.substring(self._columns.exact(name), ONE, _number(LONGEST_TEXT))
+            if kind == "text":
+                return start
+            if kind == "other" and dialect.any_column_holds_text:  # as a query's computed columns are there
+                return sa.case((sa.func.length(column) > _number(LONGEST_TEXT), start), else_=column)
+        return sa.case((column.is_not(None), sa.literal_column("''")))
+
+    def _holds(self, test: Test) -> Sql:
+        columns, name = self._columns, self._dataset.find(test.column)
+        column: Sql = sa.column(name)
+        kind = columns.kinds[name]
+        match test:
+            case Is(_, None) | NotNull():
+                value = columns.or_null(name) if kind in NUMBERS else column
+                return value.is_not(None) if isinstance(test, NotNull) else value.is_(None)
+            case Is(_, wanted):
+                return columns.on_relation(column.in_([fit(wanted, kind)]))
+            case OnDay(_, day, True):
+                return columns.on_relation(self._dialect.substring(column, ONE, _number(10)) == day.isoformat())
+            case OnDay(_, day):
+                start = (day - date(1970, 1, 1)).days * _MICROSECONDS_A_DAY
+                time = self._dialect.microseconds(column, kind)
+                return time.between(_number(start), _number(start + _MICROSECONDS_A_DAY - 1))
+            case Within(_, low, below):
+                ends = [] if low is None else [column >= fit(low, kind)]
+                ends += [] if below is None else [column < fit(below, kind)]
+                return columns.on_relation(sa.and_(*ends))
+
+
+def _number(number: float) -> Sql:
+    """For our own constants, which would use up the values that a statement can bind."""
+    return sa.literal_column(repr(number))
