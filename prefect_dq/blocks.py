@@ -1,9 +1,10 @@
 """The block that holds a gate's policy. Workers and the server import this module, so it stays light."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from prefect.blocks.core import Block
-from pydantic import BaseModel, Field, SecretStr, create_model
+from pydantic import BaseModel, Field, SecretStr, create_model, field_validator
 
 from prefect_dq.model.errors import ProjectError
 from prefect_dq.model.options import GATE_OPTIONS, OPTIONS, GateArguments
@@ -37,6 +38,18 @@ class QualityPolicy(Block, _Fields):
     if TYPE_CHECKING:
 
         def __init__(self, *, context_root_dir: str | None = None, **fields: Unpack[GateArguments]) -> None: ...
+
+    @field_validator("notify", mode="before", check_fields=False)
+    @classmethod
+    def _as_secrets(cls, given: object) -> object:
+        """Prefect keeps a list of secrets safe, so each owner is written into its URLs, as OWNER=URL."""
+        if not isinstance(given, Mapping):
+            return given
+        return [
+            f"{owner}={url.get_secret_value() if isinstance(url, SecretStr) else url}"
+            for owner, urls in given.items()
+            for url in (urls if isinstance(urls, list | tuple) else [urls] * bool(urls))
+        ]
 
     @classmethod
     def named(cls, name: str) -> Self:

@@ -86,9 +86,16 @@ class Options:
         in_block=True,
     )
     notify: object = _option(
-        None, "Whom to tell, as by Apprise URLs.", plain=list[str], flag="URL", in_block=True, secret=True, shown=False
+        None,
+        "Whom to tell, as by Apprise URLs. OWNER=URL hears of that owner's failures.",
+        plain=list[str],
+        flag="[OWNER=]URL",
+        in_block=True,
+        secret=True,
+        shown=False,
     )
     notify_on: NotifyOn = _option("failure", "When to send the message.", flag="", in_block=True)
+    notify_values: bool = _option(False, "Let messages show cell values, such as samples.", flag="", in_block=True)
     sensitive: tuple[str, ...] = _option(
         (), "Columns whose values are never shown.", takes=Names, plain=list[str], flag="COLUMN", in_block=True
     )
@@ -167,6 +174,7 @@ class OptionArguments(TypedDict, Generic[Also], total=False):
     store: Folder | bool | Also
     notify: object
     notify_on: NotifyOn | Also
+    notify_values: bool | Also
     sensitive: Names | Also
     credentials: object
     allow_plugins: bool | Also

@@ -18,7 +18,9 @@ from prefect_dq.model.report import SEVERITIES, Report, Result
 from prefect_dq.model.report.text import digest, visible
 from prefect_dq.model.suite import COLUMN_ARGUMENTS, Document, Json
 from prefect_dq.outputs import sending
-from prefect_dq.outputs.sending import Attempt, Message, message_of, send, shortened
+from prefect_dq.outputs.audience import EVERYONE
+from prefect_dq.outputs.message import Message, message_of, shortened
+from prefect_dq.outputs.sending import Attempt, send
 from prefect_dq.outputs.stored_json import dump
 
 if TYPE_CHECKING:
@@ -32,14 +34,14 @@ _OCCASIONS = ("all", "success", "failure", *SEVERITIES)
 _COUNT_KEYS = ("element_count", "unexpected_count", "unexpected_percent", "missing_count", "missing_percent")
 
 
-def run_actions(actions: Sequence[gx_objects.Action], attempt: Attempt) -> None:
-    """`actions` are dicts in the 1.x shape, or live custom actions."""
+def run_actions(actions: Sequence[gx_objects.Action], values: bool, attempt: Attempt) -> None:
+    """`actions` are dicts in the 1.x shape, or live custom actions. `values` lets a summary show cell values."""
     runner: gx_objects.ActionRunner | None = None
 
     def run(action: gx_objects.Action, report: Report) -> None:
         nonlocal runner
         if isinstance(action, dict) and action["type"] in _BUILT_IN:
-            _run_built_in(action, report)
+            _run_built_in(action, report, values)
             return
         custom = gx_objects.live_action(action) if isinstance(action, dict) else action
         runner = runner or _runner_for(report)
@@ -50,23 +52,23 @@ def run_actions(actions: Sequence[gx_objects.Action], attempt: Attempt) -> None:
         attempt(f"The action '{visible(name, 80)}'", partial(run, action))
 
 
-def _run_built_in(action: Document, report: Report) -> None:
+def _run_built_in(action: Document, report: Report, values: bool) -> None:
     sender, default = _BUILT_IN[action["type"]]
     if (occasion := action.get("notify_on") or default) not in _OCCASIONS:
         raise ProjectError(f"Its notify_on is {occasion!r}. Use one of {', '.join(_OCCASIONS)}.")
     if occasion in _occasions_of(report):
-        send(partial(sender, _Settings(action), message_of(report)))
+        send(partial(sender, _Settings(action), message_of(report, values=values)))
 
 
 def _occasions_of(report: Report) -> tuple[str, ...]:
     """As in GX, any unmet expectation is a failure, and a severity matches only when it is the highest."""
-    if report.status == "passed":
+    if EVERYONE.alarm(report.validations) == "passed":
         return "all", "success"
     unmet = [
         result.severity
         for validation in report.validations
         for result in validation.results
-        if result.status == "failed"
+        if result.status == "failed" and not result.muted_until
     ]
     unchecked = report.status == "errored" or any(validation.problem for validation in report.validations)
     return "all", "failure", "critical" if unchecked else max(unmet, key=SEVERITIES.index, default="critical")
@@ -75,11 +77,19 @@ def _occasions_of(report: Report) -> tuple[str, ...]:
 def _runner_for(report: Report) -> gx_objects.ActionRunner:
     # With the position in its name, no result can replace another.
     stored = {
-        "-".join(map(str, (validation.asset, *validation.identifiers.values(), position))): dump(report, position)
+        "-".join(map(str, (validation.asset, *validation.identifiers.values(), position))): _as_met(report, position)
         for position, validation in enumerate(report.validations)
     }
     result = gx_objects.checkpoint_result(report.name, report.run_name, report.started_at, report.docs_url, stored)
     return gx_objects.ActionRunner(result)
+
+
+def _as_met(report: Report, position: int) -> Document:
+    """A custom action alerts by `success`, so there a muted failure is one. Its `meta` says what it is."""
+    validation, stored = report.validations[position], dump(report, position)
+    for result, dumped in zip(validation.results, stored["results"], strict=True):
+        dumped["success"] |= bool(result.muted_until)
+    return stored | {"success": EVERYONE.alarm([validation]) == "passed"}
 
 
 # GX's built-in actions. They keep GX's settings and addresses, and send our summary.
@@ -206,8 +216,8 @@ def _api(settings: _Settings, message: Message) -> None:
 def _counts_of(result: Result) -> Json:
     columns = {key: result.kwargs[key] for key in COLUMN_ARGUMENTS if key in result.kwargs}
     return {
-        "success": result.status in ("passed", "skipped"),
-        "status": result.status,
+        "success": result.status in ("passed", "skipped") or bool(result.muted_until),
+        "status": "muted" if result.muted_until else result.status,
         "expectation_config": {"type": result.type, "kwargs": columns, "severity": result.severity},
         "result": {key: result.result[key] for key in _COUNT_KEYS if key in result.result},
     }

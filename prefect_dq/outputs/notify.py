@@ -3,8 +3,9 @@
 import asyncio
 import inspect
 import json
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,11 +13,16 @@ from typing import TYPE_CHECKING, Any
 from attrs import evolve, field, frozen
 
 from prefect_dq.compat.blocks import services_of
+from prefect_dq.model.care import owner_in
 from prefect_dq.model.errors import ProjectError
-from prefect_dq.model.report import Report, RunStatus, worst
+from prefect_dq.model.options import Options
+from prefect_dq.model.report import Report, Validation
 from prefect_dq.model.report.text import digest
+from prefect_dq.model.suite import Document
 from prefect_dq.outputs import sending, store
-from prefect_dq.outputs.sending import Attempt, Message, message_of, shortened
+from prefect_dq.outputs.audience import REST, Audience
+from prefect_dq.outputs.message import Message, message_of, shortened
+from prefect_dq.outputs.sending import Attempt
 from prefect_dq.outputs.store import ResultStore
 from prefect_dq.storage import Location, NotFound
 
@@ -25,12 +31,15 @@ if TYPE_CHECKING:
 
 _FOLDER = ".prefect_dq_notified"
 _TITLE_MARKUP = len("<b></b><br />\r\n")  # the most that Apprise puts round a subject in the body
+_WITH_OWNER = re.compile(r"(?P<owner>(?:(?!://)[^=])+)=(?P<url>\w+://.*)", re.DOTALL)
+_GOOD, _BAD = ("passed", "warned"), ("failed", "errored")
+_STATUSES = {"failure": _BAD, "warning": ("warned", *_BAD), "success": _GOOD, "always": (*_GOOD, *_BAD)}
 _APPRISE_TYPES = {"passed": "success", "warned": "warning", "failed": "failure", "errored": "failure"}
 
 
 @frozen
 class LastState:
-    """The state before this run, for `notify_on="change"`.
+    """An owner's state before this run, for `notify_on="change"`.
 
     Stored results tell it, and a small note beside them tells what they cannot: a gate's own findings, a run with
     more partitions than the history keeps, and a message that was lost.
@@ -38,83 +47,151 @@ class LastState:
 
     store: ResultStore
     of_gate: bool
+    _histories: dict[tuple[str, str], list[tuple[datetime, Validation]]] = field(factory=dict, init=False)
 
-    def read(self, report: Report) -> tuple[RunStatus, bool]:
-        """The last status, and whether people were told of it. Before the first run, all was well."""
+    def read(self, audience: Audience, report: Report) -> Document:
+        """The last `status`, whether people were `told` of it, and the `unwell` suites. At first, all was well."""
         try:
-            note = json.loads(self._note(report).read())
+            note: Document = json.loads(self._note(audience, report).read())
         except NotFound:
-            return self._stored(report, datetime.min.replace(tzinfo=UTC)) or "passed", True
-        return self._stored(report, datetime.fromisoformat(note["time"])) or note["status"], note["told"]
+            note = {"time": datetime.min.replace(tzinfo=UTC).isoformat(), "status": "passed", "told": True}
+        stored = list(self._stored(audience, report, datetime.fromisoformat(note["time"])))
+        return note | _state(audience, stored) if stored else note
 
-    def write(self, report: Report, told: bool) -> None:
-        note = {"time": datetime.now(UTC).isoformat(), "status": report.status, "told": told}
-        self._note(report).write(json.dumps(note).encode(), content_type="application/json")
+    def write(self, audience: Audience, told: bool, report: Report) -> None:
+        note = {"time": datetime.now(UTC).isoformat(), "told": told, **_state(audience, audience.share(report))}
+        self._note(audience, report).write(json.dumps(note).encode(), content_type="application/json")
 
-    def _stored(self, report: Report, since: datetime) -> RunStatus | None:
-        statuses: list[RunStatus] = []
-        for suite, asset in _subjects(report):
-            history = self.store.recent(suite, asset, limit=store.KEPT)
-            earlier = [(time, validation) for time, validation in history if since < time < report.started_at]
-            statuses += [validation.status for time, validation in earlier if time == earlier[0][0]]
-        return worst(statuses) if statuses else None
+    def _stored(self, audience: Audience, report: Report, since: datetime) -> Iterator[Validation]:
+        for subject in _subjects(report):
+            if subject not in self._histories:
+                self._histories[subject] = self.store.recent(*subject, limit=store.KEPT)
+            earlier = [
+                (time, own)
+                for time, validation in self._histories[subject]
+                if since < time < report.started_at and (own := audience.part_of(validation, report.fail_on))
+            ]
+            yield from (validation for time, validation in earlier if time == earlier[0][0])
 
-    def _note(self, report: Report) -> Location:
+    def _note(self, audience: Audience, report: Report) -> Location:
         # A gate that stops early has met fewer datasets, and is still the same gate.
         subjects = None if self.of_gate else _subjects(report)
-        return self.store.location.child(_FOLDER, digest(json.dumps([report.name, subjects])))
+        whose = sorted(audience.owners) if audience.named else []
+        return self.store.location.child(_FOLDER, digest(json.dumps([report.name, subjects, *whose])))
 
 
 def _subjects(report: Report) -> list[tuple[str, str]]:
     return sorted({(validation.suite, validation.asset) for validation in report.validations})
 
 
+def _state(audience: Audience, share: Sequence[Validation]) -> Document:
+    unwell = {one.suite for one in share if audience.alarm([one]) != "passed"}
+    return {"status": audience.alarm(share), "unwell": sorted(unwell)}
+
+
 @frozen
 class Target:
     name: str  # safe to show
     post: Callable[[Message], None] = field(repr=False)
+    owners: frozenset[str] = frozenset()
 
 
 def targets_of(given: object) -> list[Target]:
     """Refuses what could never be delivered, so that a typo does not wait for the first failure to show."""
-    several = given if isinstance(given, list | tuple | set | frozenset) else [] if given is None else [given]
-    return [target for place, one in enumerate(several, 1) for target in _targets(one, f"notify entry {place}")]
+    found: dict[object, list[Target]] = {}
+    for number, (owner, one) in enumerate(_entries(given), 1):
+        key = _identity(one)
+        same = found.get(key) or _targets(one, f"notify entry {number}" + f", for {owner}" * (owner != REST))
+        found[key] = [evolve(target, owners=target.owners | {owner}) for target in same]
+    targets = [target for same in found.values() for target in same]
+    if any(REST in target.owners for target in targets):
+        return targets
+    return [evolve(target, owners=target.owners | {REST}) for target in targets]  # so that no failure is lost
 
 
-def notify(report: Report, targets: Sequence[Target], when: str, last: LastState | None, attempt: Attempt) -> None:
-    """`last` is given for "change"."""
-    recovered = False
-    if last is None:
-        due = when == "always" or (when == "success") == report.success
-    else:
-        # If the history cannot be read, a message too many is better than one too few.
-        status, told = attempt("The last state", last.read) or (None, False)
-        due = status != report.status or not told
-        recovered = report.success and status in ("failed", "errored")
-    outputs = [(target.name, partial(_deliver, target, recovered)) for target in targets if due]
-    delivered = [attempt(f"The message to {name}", output) for name, output in outputs]
-    if last is not None:
-        attempt("The last state", partial(last.write, told=all(delivered)))
+def _entries(given: object, owner: str = REST) -> Iterator[tuple[str, object]]:
+    """Each target with its owner. Where only text fits, as in a flag or a secret, they are written OWNER=URL."""
+    if isinstance(given, Mapping) and not _is_block(given):
+        for name, targets in given.items():
+            if (named := owner_in({"owner": name})) is None or owner != REST:
+                raise ProjectError('Write `notify` as {owner: targets, "*": targets}, where each owner is a name.')
+            yield from _entries(targets, named)
+    elif given is not None:
+        is_several = isinstance(given, list | tuple | set | frozenset) and not _is_block(given)
+        for one in given if is_several and isinstance(given, Iterable) else [given]:
+            yield (owner, one) if _is_block(one) else _owned(one, owner)
 
 
-def _deliver(target: Target, recovered: bool, report: Report) -> bool:
-    sending.send(partial(target.post, message_of(report, recovered)))
+def _owned(one: object, owner: str) -> tuple[str, object]:
+    secret = held if hasattr(held := getattr(one, "value", None), "get_secret_value") else one  # a Secret block's
+    url = secret.get_secret_value() if hasattr(secret, "get_secret_value") else secret
+    if isinstance(url, str) and (written := _WITH_OWNER.fullmatch(url)):
+        return written["owner"].strip(), written["url"]
+    return owner, url
+
+
+def _is_block(one: object) -> bool:
+    return callable(getattr(one, "notify", None))
+
+
+def _identity(one: Any) -> object:
+    """Equal for one URL, one object, and one saved block however often it was loaded."""
+    with suppress(Exception):
+        return str(one.get_block_placeholder())
+    return one if isinstance(one, str) else id(one)
+
+
+def notify(
+    report: Report, targets: Sequence[Target], options: Options, last: LastState | None, attempt: Attempt
+) -> None:
+    """One message to each target, about those of its owners for whom one is due. `last` is given for "change"."""
+    owners = frozenset(owner for target in targets for owner in target.owners)
+    audience = partial(Audience, named=owners - {REST})
+    due, was_bad, judged = set[str](), set[str](), []
+    for owner in sorted(owners):
+        own = audience(frozenset({owner}))
+        if not (share := own.share(report)) and owner != REST:
+            continue
+        status = own.alarm(share)
+        if last is None:
+            is_due = status in _STATUSES[options.notify_on] and (options.notify_on != "success" or report.success)
+        else:
+            # If the history cannot be read, a message too many is better than one too few.
+            before = attempt("The last state", partial(last.read, own)) or {"status": None, "told": False}
+            unmet = set(before.get("unwell", ())) - {validation.suite for validation in share}
+            if unmet and status in _GOOD and not report.success:
+                continue  # another's failure stopped the run before this owner's could be checked again
+            judged.append(own)
+            is_due = before["status"] != status or not before["told"]
+            was_bad |= {owner} if before["status"] in _BAD else set()
+        due |= {owner} if is_due else set()
+
+    untold: set[str] = set()
+    for target in targets:
+        if about := target.owners & due:
+            output = partial(_deliver, target, audience(about), options.notify_values, bool(about & was_bad))
+            untold |= set() if attempt(f"The message to {target.name}", output) else about
+    for own in judged:
+        assert last is not None
+        attempt("The last state", partial(last.write, own, not own.owners & untold))
+
+
+def _deliver(target: Target, audience: Audience, values: bool, was_bad: bool, report: Report) -> bool:
+    sending.send(partial(target.post, message_of(report, audience, values, was_bad)))
     return True
 
 
 def _targets(one: object, place: str) -> list[Target]:
-    if callable(getattr(one, "notify", None)):
+    if _is_block(one):
         return [Target(f"{type(one).__name__} ({place})", partial(_through_block, one))]
-    secret = held if hasattr(held := getattr(one, "value", None), "get_secret_value") else one  # a Secret block's
-    url = secret.get_secret_value() if hasattr(secret, "get_secret_value") else secret
-    if not isinstance(url, str):
+    if not isinstance(one, str):
         raise ProjectError(f"The {place} is a {type(one).__name__}. Give a notification block or an Apprise URL.")
 
     from apprise import Apprise
 
     services = Apprise()
     with sending.logs_withheld():
-        understood = services.add(url)
+        understood = services.add(one)
     if not understood or not len(services):
         raise ProjectError(
             f"The {place} is not a URL that Apprise can send to. Write it as in mailtos://user:password@host, "

@@ -1,4 +1,4 @@
-"""The message about a run, and one delivery of it to any service."""
+"""One delivery to any service: limited in time, retried through outages, and silent about its URL and password."""
 
 import logging
 import re
@@ -14,32 +14,9 @@ from contextvars import ContextVar, copy_context
 from threading import Event, Lock, Thread
 from typing import Protocol, TypeVar
 
-from attrs import evolve, frozen
-
 from prefect_dq.model.errors import DataQualityError, SourceError
 from prefect_dq.model.report import Report
-from prefect_dq.model.report.sentences import failure_message, set_aside, verdict
-from prefect_dq.model.report.text import unstyled
 from prefect_dq.storage.retry import retry_outages
-
-# A block does not say which markup its service reads, so the text is made inert for all of them.
-_LOOKALIKES = str.maketrans("<>*`~", "‹›∗ʼ∼")
-_ACTIVE = re.compile(
-    r"""
-      @                       # a mention or an address
-    | \](?=[(\[]) | \|(?=\|)  # a link; a spoiler
-    | https?:(?=//) | www(?=\.)
-    | &(?=\#?\w+;)            # an HTML entity
-    | \{(?=\{)                # a placeholder, which a webhook block would fill with its secrets
-    | =(?=\?)                 # an encoded word in a mail header
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
-_EMPHASIS = re.compile(r"(?<!\w)_+(?=\w[^\n]*_(?!\w))")
-_ZERO_WIDTH_SPACE = "\u200b"
-
-LONGEST_BODY = 4_000  # as Slack advises. It is within the limits of Teams, Opsgenie and SNS too.
-_SHORTEST_SUBJECT = 30
 
 DELIVERY_SECONDS = 20.0  # for all of a delivery's attempts together
 SILENCE_SECONDS = 8.0
@@ -61,64 +38,6 @@ class Attempt(Protocol):
     """Calls an output by a name. If that fails, it notes why and returns `None`."""
 
     def __call__(self, name: str, output: Callable[[Report], Outcome], /) -> Outcome | None: ...
-
-
-@frozen
-class Message:
-    """The one summary of a run that every service gets: names and counts, never cell values."""
-
-    report: Report
-    subject: str  # one line
-    summary: str
-    links: Mapping[str, str]  # label to URL
-
-    @property
-    def body(self) -> str:
-        links = "\n".join(f"{label}: {url}" for label, url in self.links.items())
-        return f"{self.summary}\n\n{links}".strip()
-
-    def fitted(self, fits: Callable[["Message"], bool]) -> "Message":
-        """The fullest form that fits. The last to go are the verdict, in the subject, and the first link."""
-        return next(filter(fits, self._forms()), evolve(self, summary=self.report.status, links={}))
-
-    def _forms(self) -> Iterator["Message"]:
-        yield self
-        lines = self.summary[:LONGEST_BODY].splitlines()
-        for count in range(len(lines) - 1, 0, -1):
-            yield evolve(self, summary="\n".join([*lines[:count], "- and more"]))
-        first_link = dict([*self.links.items()][:1])
-        yield evolve(self, summary=lines[0], links=first_link)
-        for links in (first_link, {}):
-            for length in range(max(len(self.subject), _SHORTEST_SUBJECT), _SHORTEST_SUBJECT - 1, -1):
-                subject = shortened(self.subject, length)
-                yield evolve(self, subject=subject, summary="" if links else self.report.status, links=links)
-
-
-def shortened(subject: str, length: int) -> str:
-    """Cut in the middle, since a subject ends with the verdict."""
-    if len(subject) <= length:
-        return subject
-    end = min(len(" passed with warnings"), length - 3)
-    return f"{subject[: length - end - 3]}...{subject[len(subject) - end :]}"
-
-
-def message_of(report: Report, recovered: bool = False) -> Message:
-    links = {"Flow run": report.flow_run_url, "Data Docs": report.docs_url}
-    return Message(
-        report,
-        subject=_inert(("Recovered: " if recovered else "") + verdict(report)),
-        summary=_inert("\n".join([failure_message(report), *map(unstyled, set_aside(report, with_place=False))])),
-        links={label: url for label, url in links.items() if url},
-    ).fitted(lambda message: len(message.body) <= LONGEST_BODY)
-
-
-def _inert(words: str) -> str:
-    """Text that reads the same to a person, and that no service takes for markup or a mention."""
-    unstyled = _EMPHASIS.sub(lambda match: "ˍ" * len(match[0]), words.translate(_LOOKALIKES))
-    return _ACTIVE.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", unstyled)
-
-
-# One delivery: limited in time, retried through outages, and silent about its URL and password.
 
 
 def send(attempt: Callable[[], object]) -> None:

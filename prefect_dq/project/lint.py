@@ -1,6 +1,6 @@
 """Finds a project's mistakes before a run does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Literal
 
@@ -8,6 +8,7 @@ from attrs import evolve, frozen
 
 from prefect_dq.engine.parameters import has_parameter
 from prefect_dq.engine.plan import problem_with
+from prefect_dq.model.care import MUTE, is_muted, last_muted_day, mistake_in_mute, owner_in
 from prefect_dq.model.errors import DataQualityError, ProjectError
 from prefect_dq.model.suite import ExpectationSpec, Suite
 from prefect_dq.project import read_validations
@@ -148,6 +149,19 @@ class Linter:
         for place, spec in enumerate(suite.expectations, 1):
             if problem := problem_in(spec):
                 self.add(file, f"Expectation {place}: {problem}")
+            if mistake := mistake_in_mute(spec.meta):
+                self.add(file, f"Expectation {place}: {mistake}")
+            elif MUTE in spec.meta and not is_muted(spec.meta):
+                expired = f"Its mute expired after {last_muted_day(spec.meta)}. Remove `{MUTE}`, or give a later day."
+                self.add(file, f"Expectation {place}: {expired}", "warning")
+            self.owner(spec.meta, file, f"Expectation {place}")
+        self.owner(suite.meta, file, "The suite")
+        if MUTE in suite.meta:
+            self.add(file, f"`{MUTE}` in a suite's `meta` mutes nothing. Move it to an expectation's.")
+
+    def owner(self, meta: Mapping[str, object], file: str, title: str) -> None:
+        if "owner" in meta and owner_in(meta) is None:
+            self.add(file, f"{title}: `owner` is not one name, so no message goes by it. Give a name.", "warning")
 
     def definition(self, name: str, file: str) -> None:
         document, _ = self.project.store("validation_definition_store").read(name)

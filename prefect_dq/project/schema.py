@@ -7,6 +7,7 @@ from inspect import cleandoc
 
 from prefect_dq.compat import gx
 from prefect_dq.engine import plan  # noqa: F401 - which registers our own types
+from prefect_dq.model.care import DATE_PATTERN, MUTE
 from prefect_dq.model.report import SEVERITIES
 from prefect_dq.model.report.text import digest
 from prefect_dq.model.suite import Document
@@ -16,12 +17,21 @@ SCHEMA_FILE = "suite.schema.json"  # in the project's folder, where no store tak
 
 _PARAMETER = {"type": "object", "required": ["$PARAMETER"], "properties": {"$PARAMETER": {"type": "string"}}}
 _TYPE_KEYS = ("type", "expectation_type")
+_OWNER = {"owner": {"description": "Who hears of a failure: a key of `notify`."}}
+_MUTE = {
+    MUTE: {"type": "string", "pattern": DATE_PATTERN, "description": "The last day on which a failure is muted."},
+    "reason": {"description": "Why it is muted."},
+}
 # Where our reader takes more than GX's own schema does, or GX says nothing. YAML's dates are text to an editor.
 _OWN: dict[str, Document] = {
     "severity": {"enum": list(SEVERITIES), "description": "A critical failure fails the run. The others warn."},
     "description": {"type": "string", "description": "What reports call this expectation."},
     "notes": {"type": ["string", "array", "object"], "description": "Text that reports show with the result."},
-    "meta": {"type": "object", "description": "Anything of your own."},
+    "meta": {
+        "type": "object",
+        "description": "An `owner`, a mute, and anything of your own.",
+        "properties": _OWNER | _MUTE,
+    },
     "row_condition": {"type": ["string", "object"], "description": "Check only the rows that meet this condition."},
     "mostly": {"type": "number", "minimum": 0, "maximum": 1},
     "value_set": {"type": "array"},
@@ -32,7 +42,11 @@ _OWN: dict[str, Document] = {
 _OF_THE_SUITE = {
     "name": {"type": ["string", "integer"], "description": "History and alerts go by it. A project ignores it."},
     "notes": {"description": "Text that reports show with the suite."},
-    "meta": {"type": "object", "description": "Anything of your own, and the list of `sensitive` columns."},
+    "meta": {
+        "type": "object",
+        "description": "An `owner`, the list of `sensitive` columns, and anything of your own.",
+        "properties": _OWNER,
+    },
     "suite_parameters": {"type": ["object", "null"], "description": "The default value of each parameter."},
 }
 

@@ -1,7 +1,7 @@
 """Takes a report to its stores, sites and readers. Every output is attempted, whatever became of the others."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from threading import Lock
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -16,6 +16,7 @@ from prefect_dq.outputs.docs import DataDocs, open_store
 from prefect_dq.outputs.notify import LastState, notify, targets_of
 from prefect_dq.outputs.store import ResultStore
 from prefect_dq.run.jobs import Run
+from prefect_dq.run.streaks import with_streaks
 
 T = TypeVar("T")
 Output = Callable[[Report], object]
@@ -59,6 +60,7 @@ def deliver(run: Run, report: Report, outputs: Mapping[str, Output] | None = Non
             return None
 
     if keep:
+        report = _with_streaks(run, report)
         sites: list[DataDocs] = attempt("The Data Docs", lambda _: _sites(run)) or []
         addresses = [attempt("The Data Docs", site.run_url) for site in sites]
         report = evolve(report, docs_url=next(filter(None, addresses), None))
@@ -70,8 +72,8 @@ def deliver(run: Run, report: Report, outputs: Mapping[str, Output] | None = Non
         attempt(what, output)
     if targets := attempt("The message", lambda _: targets_of(run.options.notify)):
         store = result_store(run) if run.options.notify_on == "change" else None
-        notify(report, targets, run.options.notify_on, LastState(store, not keep) if store else None, attempt)
-    run_actions(run.checkpoint.actions if run.checkpoint else (), attempt)
+        notify(report, targets, run.options, LastState(store, not keep) if store else None, attempt)
+    run_actions(run.checkpoint.actions if run.checkpoint else (), run.options.notify_values, attempt)
     return Delivered(report, tuple(failures))
 
 
@@ -102,9 +104,21 @@ def _in_turn(run: Run) -> Iterator[None]:
             lock.release()
 
 
-def _save(run: Run, report: Report) -> None:
+def _kept_in(run: Run) -> ResultStore | None:
     asked = not isinstance(run.options.store, bool) or run.checkpoint is None or run.checkpoint.stores_results
-    if asked and (store := result_store(run)):
+    return result_store(run) if asked else None
+
+
+def _with_streaks(run: Run, report: Report) -> Report:
+    # A failure's age is no reason to lose the failure. Saving reports a store that is out of reach.
+    with suppress(Exception):
+        if any(result.status == "failed" for one in report.validations for result in one.results):
+            return with_streaks(report, store) if (store := _kept_in(run)) else report
+    return report
+
+
+def _save(run: Run, report: Report) -> None:
+    if store := _kept_in(run):
         store.save(report)
 
 

@@ -13,6 +13,7 @@ from attrs import evolve
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.column_types import agreed
 from prefect_dq.engine.over_time import USUAL_RUNS, ExpectColumnToBeFresh
+from prefect_dq.model.care import owner_in
 from prefect_dq.model.errors import SourceError
 from prefect_dq.model.report import Result, Validation
 from prefect_dq.model.report.text import counted, is_number
@@ -21,7 +22,7 @@ from prefect_dq.outputs.store import ResultStore
 from prefect_dq.run.delivery import result_store
 from prefect_dq.run.jobs import Job, Run
 from prefect_dq.run.past import NEW_NORMAL, Past, errored, normal_results, rolls_of, waiting
-from prefect_dq.run.verdicts import Masks, judge
+from prefect_dq.run.verdicts import Masks, cared_for, judge, muted
 
 ACCEPT = "accept_new_normal"  # the name of a run's parameter
 
@@ -72,10 +73,15 @@ class History:
             return
         least = min(check.judge.arguments.get("min_runs", USUAL_RUNS) for check in watching)
         is_accepted = self._run.options.parameters.get(ACCEPT) is True
-        results = tuple(_on_absence(check, check in watching) for check in checks)
+        suite = checked[0][0].suite
+        # As with an empty batch, no mute hides it.
+        results = tuple(
+            evolve(cared_for(_on_absence(check, check in watching), suite), muted_until=None) for check in checks
+        )
         status = judge(results, 1, self._run.options)[0]
         for roll in rolls_of([(job.batch, validation) for job, validation in checked], self._masks):
             batch = Validation(roll.suite, roll.asset, {}, 0, status, results, _ABSENT)
+            batch = evolve(batch, identifier_columns=roll.columns, owner=owner_in(suite.meta))
             try:
                 missed = roll.call(self._store, least, is_accepted)
             except SourceError as error:
@@ -109,7 +115,7 @@ class History:
             return waiting(
                 judged, "It was accepted as the new normal, so its history starts again.", **{NEW_NORMAL: True}
             )
-        return judged
+        return muted(judged)
 
     @cached_property
     def _store(self) -> ResultStore | None:

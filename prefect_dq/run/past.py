@@ -183,6 +183,7 @@ class Roll:
     suite: str
     asset: str
     series: str
+    columns: Mapping[str, str]  # of the identifiers that are read from cells
     present: list[Identifiers] = field(factory=list)
 
     def call(self, store: ResultStore, least: int, is_accepted: bool) -> list[Identifiers]:
@@ -229,7 +230,7 @@ def rolls_of(checked: Iterable[tuple[Batch, Validation]], masked: Callable[[Vali
         given = {name: part for name, part in batch.identifiers.items() if name not in own and name != "run_id"}
         whose = {name: lasting(str(part)) for name, part in undated(given).items()}
         series = json.dumps([validation.suite, lasting(validation.asset), keys, whose], sort_keys=True)
-        roll = rolls.setdefault(series, Roll(validation.suite, validation.asset, series))
+        roll = rolls.setdefault(series, Roll(validation.suite, validation.asset, series, keys))
         found = {name: part for name, part in validation.identifiers.items() if name in own}
         # Sensitive values are never stored, and data that could not be read may hold any partition.
         if masked(validation).identifiers != validation.identifiers or (keys and validation.rows is None):

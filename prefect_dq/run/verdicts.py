@@ -6,11 +6,13 @@ from functools import cache, partial
 from attrs import evolve
 
 from prefect_dq.engine.outcome import Outcome, json_value
+from prefect_dq.model.care import is_muted, last_muted_day, mistake_in_mute, owner_in
 from prefect_dq.model.errors import CannotEvaluate, SourceError
 from prefect_dq.model.options import Options
 from prefect_dq.model.report import SEVERITIES, Result, RunStatus, Severity, Validation
 from prefect_dq.model.report.masking import Sensitive, known_columns, mask, reference_key, renamed_by
 from prefect_dq.model.report.results import FOREIGN_KEY, RECONCILIATION
+from prefect_dq.model.suite import Suite
 from prefect_dq.run.jobs import Job, Run, sensitive_columns
 from prefect_dq.run.references import References
 
@@ -19,6 +21,11 @@ _ALLOW = "If that is fine, pass allow_empty=True."
 
 def counts_as_failure(severity: Severity, fail_on: Severity) -> bool:
     return SEVERITIES.index(severity) >= SEVERITIES.index(fail_on)
+
+
+def stops(result: Result, options: Options) -> bool:
+    is_severe = counts_as_failure(result.severity, options.fail_on)
+    return result.status == "failed" and is_severe and not result.muted_until
 
 
 def judge(results: Collection[Result], rows: int, options: Options) -> tuple[RunStatus, str | None]:
@@ -34,9 +41,24 @@ def judge(results: Collection[Result], rows: int, options: Options) -> tuple[Run
         problem = f"{cause}, so nothing was checked. {_ALLOW}"
     if "errored" in statuses:
         return "errored", problem
-    if problem or any(counts_as_failure(result.severity, options.fail_on) for result in failed):
+    if problem or any(stops(result, options) for result in failed):
         return "failed", problem
     return ("warned" if failed else "passed"), None
+
+
+def muted(result: Result) -> Result:
+    """Marks a failure whose mute is in force."""
+    is_quiet = result.status == "failed" and is_muted(result.meta)
+    return evolve(result, muted_until=str(last_muted_day(result.meta))) if is_quiet else result
+
+
+def cared_for(result: Result, suite: Suite) -> Result:
+    """With its owner and its mute. A mute that cannot be read is an error, so that nobody relies on it."""
+    if owner := owner_in(result.meta) or owner_in(suite.meta):
+        result = evolve(result, owner=owner)
+    if result.status != "errored" and (mistake := mistake_in_mute(result.meta)):
+        return evolve(result, status="errored", error=mistake, skip_reason=None, result={}, segments=(), places=())
+    return muted(result)
 
 
 def judged(validation: Validation, options: Options) -> Validation:
@@ -53,18 +75,20 @@ def validation_of(job: Job, outcome: Outcome) -> Validation:
         identifiers={**json_value(batch.identifiers), **outcome.identifiers},
         rows=outcome.rows,
         status="errored",
-        results=outcome.results,
+        results=tuple(cared_for(result, job.suite) for result in outcome.results),
         notes=job.suite.notes,
         source=batch.source.address(),
         schema=outcome.schema,
         identifier_columns={key.name: key.column for key in batch.partitioning.keys} if batch.partitioning else {},
         reading=outcome.reading,
         version=batch.source.table_version(),
+        owner=owner_in(job.suite.meta),
     )
 
 
 def unchecked(job: Job, problem: str) -> Validation:
-    return Validation(job.suite.name, job.batch.asset, json_value(job.batch.identifiers), None, "errored", (), problem)
+    names = job.suite.name, job.batch.asset, json_value(job.batch.identifiers)
+    return Validation(*names, None, "errored", (), problem, owner=owner_in(job.suite.meta))
 
 
 class Masks:

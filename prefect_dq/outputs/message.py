@@ -1,0 +1,202 @@
+"""The message about a run: what failed, where and since when, in text that no service takes for markup."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
+from itertools import groupby, islice
+
+from attrs import evolve, frozen
+
+from prefect_dq.model.report import SEVERITIES, Report, Validation
+from prefect_dq.model.report.anchors import anchor
+from prefect_dq.model.report.findings import ResultGroup, Section, finding, samples, sections
+from prefect_dq.model.report.remarks import age
+from prefect_dq.model.report.segments import explanation
+from prefect_dq.model.report.sentences import complaint, problems, set_aside, tally, verdict
+from prefect_dq.model.report.text import prose, unstyled, visible
+from prefect_dq.outputs.audience import EVERYONE, REST, Audience
+from prefect_dq.outputs.names import day_of, undated
+
+LONGEST_BODY = 4_000  # as Slack advises. It is within the limits of Teams, Opsgenie and SNS too.
+_SHORTEST_SUBJECT = 30
+_MOST_LINES, _MOST_BATCHES, _MOST_PAGES = 200, 3, 4
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?")
+
+# A block does not say which markup its service reads, so the text is made inert for all of them.
+_LOOKALIKES = str.maketrans("<>*`~", "‹›∗ʼ∼")
+_ACTIVE = re.compile(
+    r"""
+      @                       # a mention or an address
+    | \](?=[(\[]) | \|(?=\|)  # a link; a spoiler
+    | https?:(?=//) | www(?=\.)
+    | &(?=\#?\w+;)            # an HTML entity
+    | \{(?=\{)                # a placeholder, which a webhook block would fill with its secrets
+    | =(?=\?)                 # an encoded word in a mail header
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_EMPHASIS = re.compile(r"(?<!\w)_+(?=\w[^\n]*_(?!\w))")
+_ZERO_WIDTH_SPACE = "\u200b"
+
+
+@frozen
+class Message:
+    """One summary, which every service gets. `report` has the verdict on its readers' share of the run."""
+
+    report: Report
+    subject: str  # one line
+    summary: str
+    links: Mapping[str, str]  # label to URL
+
+    @property
+    def body(self) -> str:
+        links = "\n".join(f"{label}: {url}" for label, url in self.links.items())
+        return f"{self.summary}\n\n{links}".strip()
+
+    def fitted(self, fits: Callable[["Message"], bool]) -> "Message":
+        """The fullest form that fits. The last to go are the first failure, the verdict and the first link."""
+        return next(filter(fits, self._forms()), evolve(self, summary=self.report.status, links={}))
+
+    def _forms(self) -> Iterator["Message"]:
+        lines = self.summary[:LONGEST_BODY].splitlines()
+        cuts = (count for count in range(len(lines) - 1, 1, -1) if lines[count - 1].startswith("- "))
+        summaries = [self.summary, *("\n".join([*lines[:count], "- and more"]) for count in cuts)]
+        first_link = dict([*self.links.items()][:1])
+        for links in (self.links, first_link):
+            yield from (evolve(self, summary=summary, links=links) for summary in summaries)
+        for length in range(len(summaries[-1]) - 1, len(lines[0]) + _SHORTEST_SUBJECT, -_SHORTEST_SUBJECT):
+            yield evolve(self, summary=f"{summaries[-1][:length]}...", links=first_link)
+        yield evolve(self, summary=lines[0], links=first_link)
+        for links in (first_link, {}):
+            for length in range(max(len(self.subject), _SHORTEST_SUBJECT), _SHORTEST_SUBJECT - 1, -1):
+                subject = shortened(self.subject, length)
+                yield evolve(self, subject=subject, summary="" if links else self.report.status, links=links)
+
+
+def shortened(subject: str, length: int) -> str:
+    """Cut in the middle, since a subject ends with the verdict."""
+    if len(subject) <= length:
+        return subject
+    end = min(len(" passed with warnings"), length - 3)
+    return f"{subject[: length - end - 3]}...{subject[len(subject) - end :]}"
+
+
+@frozen(eq=False)
+class _Trouble:
+    """A line of the message: a problem of the whole batch, or a check that was not met."""
+
+    part: Section
+    cause: str | ResultGroup
+
+    @property
+    def batches(self) -> list[Validation]:
+        if isinstance(self.cause, str):
+            return [one for one in self.part.validations if one.problem]
+        return [validation for validation, _ in self.cause.worst_first]
+
+    def is_minor(self, report: Report) -> bool:
+        if isinstance(self.cause, str) or self.cause.status == "errored":
+            return self.part.status == "warned"
+        return SEVERITIES.index(self.cause.result.severity) < SEVERITIES.index(report.fail_on)
+
+
+def message_of(whole: Report, audience: Audience = EVERYONE, values: bool = False, was_bad: bool = False) -> Message:
+    """Without `values`, it holds no cell's value but a partition's date. `was_bad` lets it tell of a recovery."""
+    share = audience.share(whole)
+    parts = [
+        evolve(part, checks=[check for check in part.checks if audience.hears(check.result.owner)])
+        for part in sections(share)
+    ]
+    report = evolve(whole, validations=tuple(share) or (Validation("", "", {}, None, "passed", ()),))
+    if not all(map(audience.hears_all, whole.validations)):
+        owners = ", ".join(sorted(audience.owners - {REST})) or "the rest"
+        report = evolve(report, name=f"{visible(whole.name, 130)} ({visible(owners, 60)})")
+    checks = [(part, check) for part in parts for check in part.having("failed", "errored")]
+    found = [_Trouble(part, problem) for part in parts for problem in problems(part)]
+    found += [_Trouble(part, check) for part, check in checks if not check.muted]
+    # What stopped the run comes first, as a message is cut from its end.
+    places = {id(part): place for place, part in enumerate(parts)}
+    troubles = sorted(found, key=lambda one: (one.is_minor(report), places[id(one.part)]))[:_MOST_LINES]
+    lines = [
+        f"{verdict(report)}{f': {tally(parts)}' if parts else ''} (run {visible(whole.run_name, 80)})",
+        *_lines(troubles, whole.started_at, values),
+        *(_heading(part, part.validations, values) for part in parts[:_MOST_LINES] if not troubles),
+        *map(unstyled, set_aside(whole, with_place=False)),
+        *(["Checks of other owners did not pass."] if report.success and not whole.success else []),
+    ]
+    is_recovery = was_bad and report.success and not any(check.muted for _, check in checks)
+    return Message(
+        report,
+        subject=_inert(("Recovered: " if is_recovery else "") + verdict(report)),
+        summary=_inert("\n".join(lines)),
+        links=_links(whole, troubles),
+    ).fitted(lambda message: len(message.body) <= LONGEST_BODY)
+
+
+def _lines(troubles: Sequence[_Trouble], started_at: datetime, values: bool) -> Iterator[str]:
+    for part, same_dataset in groupby(troubles, key=lambda trouble: trouble.part):
+        together = list(same_dataset)
+        yield _heading(part, [batch for trouble in together for batch in trouble.batches], values)
+        for cause in (trouble.cause for trouble in together):
+            yield f"- {cause if isinstance(cause, str) else _failure(cause, started_at, values)}"
+
+
+def _heading(part: Section, batches: Sequence[Validation], values: bool) -> str:
+    names = list(dict.fromkeys(filter(None, (_batch_name(batch, values) for batch in batches))))
+    more = f" and {len(names) - _MOST_BATCHES:,} more" if len(names) > _MOST_BATCHES else ""
+    sources = {one.source for one in part.validations}
+    where = [_file_name(*sources) if len(sources) == 1 else "", "; ".join(names[:_MOST_BATCHES]) + more]
+    shown = ", ".join(words for words in where if words and words != part.asset)
+    return f"{visible(part.suite, 80)} on {visible(part.asset, 80)}{f' ({shown})' if shown else ''}"
+
+
+def _file_name(source: str | None) -> str:
+    """The end of an address, which is where a date or a file's name is. Any other source is named by its asset."""
+    is_a_path = source and re.match(r"/|[A-Za-z]:[/\\]|\w+://", source)
+    return visible("/".join(re.split(r"[/\\]", source.rstrip("/"))[-2:]), 120) if source and is_a_path else ""
+
+
+def _batch_name(batch: Validation, values: bool) -> str:
+    shown = {
+        name: "null" if part is None else part
+        for name, part in batch.identifiers.items()
+        if values or name not in batch.identifier_columns or _is_a_date(name, part)
+    }
+    if shown.keys() >= {"year", "month", "day"} and (day := day_of(shown)):
+        shown = {"day": day} | {name: part for name, part in shown.items() if name not in ("year", "month", "day")}
+    return visible(", ".join(f"{name}={part}" for name, part in shown.items()), 120)
+
+
+def _is_a_date(name: str, part: object) -> bool:
+    return undated({name: part})[name] == "*" if isinstance(part, int) else bool(_ISO_TIME.fullmatch(str(part)))
+
+
+def _failure(check: ResultGroup, started_at: datetime, values: bool) -> str:
+    owner = check.result.owner
+    sentences = [complaint(check), age(check, started_at).capitalize(), f"Owner: {prose(owner, 100)}" if owner else ""]
+    if values and check.status == "failed":
+        found = "" if check.unexpected else unstyled(finding(check))
+        shown = "; ".join(map(unstyled, samples(check)))
+        extras = (found[:1].upper() + found[1:], unstyled(explanation(check)), shown and f"Samples: {shown}")
+        sentences += [visible(words, 300) for words in extras]
+    return " ".join(f"{sentence.removesuffix('.')}." for sentence in sentences if sentence)
+
+
+def _links(report: Report, troubles: Sequence[_Trouble]) -> dict[str, str]:
+    """The first failure on each page, of which a gate has one for each check."""
+    pages: dict[str, tuple[str, str]] = {}
+    for trouble in troubles:
+        part, position = trouble.part, None if isinstance(trouble.cause, str) else trouble.cause.position
+        if page := trouble.batches[0].docs_url or report.docs_url:
+            label = _inert(f"Data Docs of {visible(part.suite, 40)} on {visible(part.asset, 40)}")
+            url = f"{page}#{anchor(part.suite, part.asset, position)}"
+            pages.setdefault(page, (label if pages else "Data Docs", url))
+    links = dict(islice(pages.values(), _MOST_PAGES)) or {"Data Docs": report.docs_url or ""}
+    return {label: url for label, url in (links | {"Flow run": report.flow_run_url or ""}).items() if url}
+
+
+def _inert(words: str) -> str:
+    """Text that reads the same to a person, and that no service takes for markup or a mention."""
+    words = words.replace(" <= ", " ≤ ").replace(" >= ", " ≥ ").translate(_LOOKALIKES)
+    unstyled = _EMPHASIS.sub(lambda match: "ˍ" * len(match[0]), words)
+    return _ACTIVE.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", unstyled)
