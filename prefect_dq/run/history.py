@@ -1,6 +1,6 @@
 """Judges what the checks over time measured against the earlier runs in the result store."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property, partial
 from itertools import combinations
@@ -21,7 +21,17 @@ from prefect_dq.outputs.names import day_of, within_family
 from prefect_dq.outputs.store import ResultStore
 from prefect_dq.run.delivery import result_store
 from prefect_dq.run.jobs import Job, Run
-from prefect_dq.run.past import NEW_NORMAL, Past, errored, normal_results, rolls_of, waiting
+from prefect_dq.run.past import (
+    NEW_NORMAL,
+    Earlier,
+    Past,
+    Recent,
+    errored,
+    normal_results,
+    rolls_of,
+    same_results,
+    waiting,
+)
 from prefect_dq.run.verdicts import Masks, cared_for, judge, muted
 
 ACCEPT = "accept_new_normal"  # the name of a run's parameter
@@ -46,6 +56,7 @@ _MASKED_PARTITION = (
 # The median distance between two normal values, in standard deviations.
 _MEDIAN_DISTANCE = 0.954
 _LEAST_CHANGE_IN_NULL_RATE = 0.01
+_CHARTED_RUNS = 60
 
 
 class History:
@@ -98,12 +109,12 @@ class History:
         as_stored: Validation,
         listing: Sequence[str],
     ) -> Result:
-        if self._store is None:
+        if self._recent is None:
             return errored(result, _NO_STORE)
         if problem := _lost_to_masking(check, result, stored, batch, as_stored):
             return errored(result, problem)
         names = (as_stored.suite, as_stored.asset)
-        past = self._pasts.setdefault(names, Past(self._store, *names, listing=listing))
+        past = self._pasts.setdefault(names, Past(self._recent, *names, listing=listing))
         try:
             if check.over_time == "schema":
                 judged = against_last_schema(check, result, as_stored, past)
@@ -120,6 +131,10 @@ class History:
     @cached_property
     def _store(self) -> ResultStore | None:
         return result_store(self._run)
+
+    @cached_property
+    def _recent(self) -> Recent | None:
+        return self._store and Recent(self._store)
 
 
 def _expects_more_data(check: Check) -> bool:
@@ -160,37 +175,45 @@ def against_band(check: Check, result: Result, stored: Result, batch: Validation
             known = ", ".join(batch.identifiers) or "none"
             return errored(result, f"`per` names {name!r}, which is not among the batch's identifiers ({known}).")
 
-    values = _earlier_values(arguments, stored, batch, past, now)
+    normal, recent = _earlier_results(arguments, stored, batch, past, now)
+    values = [one.result["observed_value"] for one in normal]
     if len(values) < arguments["min_runs"]:
         on_weekday = " on this weekday" if arguments["by_weekday"] else ""
         have = counted(len(values), "good run") + on_weekday
         return waiting(result, f"There is too little history: {have}, and it needs {arguments['min_runs']}.")
     low, high = _band(check, values)
     history = {"values": values, "low": low, "high": high, "current": current}
+    if (charted := [one.result["observed_value"] for one in recent]) != values:
+        history |= {"recent": charted, "abnormal": [at for at, one in enumerate(recent) if one.status == "failed"]}
     found = {"observed_value": current, "details": {"history": history}}
     return evolve(result, status="passed" if low <= current <= high else "failed", result=found)
 
 
-def _earlier_values(
+def _earlier_results(
     arguments: Mapping[str, Any], like: Result, batch: Validation, past: Past, now: datetime
-) -> list[float]:
-    """Oldest first."""
+) -> tuple[list[Result], list[Result]]:
+    """Those that the band is learned from, and those for a chart, with the abnormal ones too. Oldest first."""
 
     def weekday(time: datetime, validation: Validation) -> int:
         return (day_of(within_family(validation)) or time.astimezone(ZoneInfo(arguments["timezone"]))).weekday()
 
-    longest: list[float] = []
-    for runs in past.series(batch, arguments["per"]):
-        values = [
-            result.result["observed_value"]
-            for run, result in normal_results(runs, like)
+    def measured(found: Iterable[tuple[Earlier, Result]]) -> list[Result]:
+        return [
+            result
+            for run, result in found
             if is_number(result.result.get("observed_value"))
             and (not arguments["by_weekday"] or weekday(*run) == weekday(now, batch))
         ]
-        longest = max(longest, values, key=len)
-        if len(longest) >= arguments["min_runs"]:
+
+    normal: list[Result] = []
+    every: list[Result] = []
+    series = (one.series(batch, arguments["per"]) for one in (past, past.with_failures))
+    for good_runs, runs in zip(*series, strict=True):
+        if len(found := measured(normal_results(good_runs, like))) > len(normal):
+            normal, every = found, measured(same_results(runs, like))
+        if len(normal) >= arguments["min_runs"]:
             break
-    return longest[: arguments["window"]][::-1]
+    return normal[: arguments["window"]][::-1], every[:_CHARTED_RUNS][::-1]
 
 
 def _band(check: Check, values: Sequence[float]) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from attrs import evolve, field, frozen
@@ -21,8 +21,10 @@ from prefect_dq.storage import NotFound
 NEW_NORMAL = "new_normal"  # a key in a result's details
 
 Identifiers = Mapping[str, object]
+Runs = list[tuple[datetime, Validation]]
 
 _RUNS_TO_TELL = 3
+_LISTS_KEPT = 8
 
 # For each partition, a mark for each of the last runs since it first came, oldest first.
 Attendance = dict[str, str]
@@ -36,17 +38,46 @@ class Earlier(NamedTuple):
     validation: Validation
 
 
+class Recent:
+    """A store's lists of the latest runs. The last few are kept, so that one read serves the band and the chart."""
+
+    def __init__(self, store: ResultStore) -> None:
+        self._store, self._read = store, lru_cache(_LISTS_KEPT)(self._from_store)
+
+    def __call__(self, suite: str, asset: str, identifiers: Identifiers | None, good_only: bool) -> Runs:
+        series = suite, asset, json.dumps(identifiers and dict(identifiers))
+        runs = self._read(*series, False)
+        good = [run for run in runs if run[1].status in ("passed", "warned")]
+        if good_only and len(good) < len(runs) == KEPT:  # the store keeps older good ones too
+            return self._read(*series, True)
+        return good if good_only else runs
+
+    def _from_store(self, suite: str, asset: str, identifiers: str, good_only: bool) -> Runs:
+        return self._store.recent(suite, asset, json.loads(identifiers), limit=KEPT, good_only=good_only)
+
+
 class Past:
     """The good runs of one suite on one asset, or on one family of assets, newest first."""
 
     def __init__(
-        self, store: ResultStore, suite: str, asset: str, is_family: bool = False, listing: Collection[str] = ()
+        self,
+        recent: Recent,
+        suite: str,
+        asset: str,
+        is_family: bool = False,
+        listing: Collection[str] = (),
+        good_only: bool = True,
     ) -> None:
-        self._listing = listing
-        self._store, self._names, self._is_family = store, (suite, asset), is_family
+        self._listing, self._good_only = listing, good_only
+        self._recent, self._names, self._is_family = recent, (suite, asset), is_family
         self._families: dict[str, Past] = {}
         self._of_asset: list[Earlier] | None = None
         self._of_partition: tuple[Identifiers, list[Earlier]] | None = None
+
+    @cached_property
+    def with_failures(self) -> "Past":
+        """The same with the bad runs too, which are shown and never learned from."""
+        return Past(self._recent, *self._names, self._is_family, self._listing, good_only=False)
 
     def of_asset(self) -> list[Earlier]:
         if self._of_asset is None:
@@ -63,7 +94,7 @@ class Past:
         """The runs on assets whose names differ from the batch's only in a date, or in a number that never recurs."""
         if (name := family_of(batch)) is None:
             return []
-        family = self._families.setdefault(name, Past(self._store, self._names[0], name, is_family=True))
+        family = self._families.setdefault(name, Past(self._recent, self._names[0], name, True, (), self._good_only))
         identifiers = within_family(batch)
         if per is None or set(per) == batch.identifiers.keys():
             return family._peers(identifiers)
@@ -138,17 +169,23 @@ class Past:
     def _read(self, identifiers: Identifiers | None) -> list[Earlier]:
         return [
             Earlier(time, evolve(one, identifiers=within_family(one)) if self._is_family else one)
-            for time, one in self._store.recent(*self._names, identifiers, limit=KEPT, good_only=True)
+            for time, one in self._recent(*self._names, identifiers, self._good_only)
         ]
+
+
+def same_results(runs: Iterable[Earlier], like: Result) -> Iterator[tuple[Earlier, Result]]:
+    """What the same check found in each run that had it."""
+    for run in runs:
+        same = [result for result in run.validation.results if _subject(result) == _subject(like)]
+        # A suite may check one thing twice, with a narrow band that warns and a wide one that fails.
+        if same:
+            yield run, next((one for one in same if one.kwargs == like.kwargs), same[0])
 
 
 def normal_results(runs: Iterable[Earlier], like: Result) -> Iterator[tuple[Earlier, Result]]:
     """What the same check measured, back to the last new normal. An anomaly that only warned is left out."""
-    for run in runs:
-        same = [result for result in run.validation.results if _subject(result) == _subject(like)]
-        # A suite may check one thing twice, with a narrow band that warns and a wide one that fails.
-        result = next((one for one in same if one.kwargs == like.kwargs), same[0] if same else None)
-        if result and (result.status == "passed" or result.awaits_history):
+    for run, result in same_results(runs, like):
+        if result.status == "passed" or result.awaits_history:
             yield run, result
             if result.result.get("details", {}).get(NEW_NORMAL):
                 return

@@ -9,6 +9,7 @@ from prefect_dq.expectations import ExpectColumnNullRateToBeUsual as NullRate
 from prefect_dq.expectations import ExpectColumnStatisticToBeUsual as Statistic
 from prefect_dq.expectations import ExpectTableRowCountToBeUsual as RowCount
 from prefect_dq.expectations import ExpectTableSchemaToBeUnchanged as Schema
+from prefect_dq.model.report.findings import trend
 from tests.servers.databases import run_sql
 
 ROWS = [RowCount(min_runs=3)]
@@ -57,6 +58,16 @@ def test_anomalies_do_not_move_the_band(check, severity, status):
     suite = [RowCount(min_runs=2, window=3, severity=severity)]
     statuses = [check(trips(rows), suite).status for rows in (100, 100, 300, 300, 300, 300, 102)]
     assert statuses[2:] == [status] * 4 + ["passed"]
+
+
+@pytest.mark.parametrize("severity", ["critical", "warning"])
+@pytest.mark.parametrize("by_day", [False, True])
+def test_the_chart_has_the_abnormal_runs_too(check, severity, by_day):
+    for day, rows in enumerate((100, 101, 300, 99, 20, 102), 1):
+        data = named(trips(rows), day=f"2026-03-0{day}") if by_day else trips(rows)
+        report = check(data, [RowCount(min_runs=2, severity=severity)])
+    assert first(report).result["details"]["history"]["values"] == [100, 101, 99]
+    assert (trend(first(report)).values, trend(first(report)).abnormal) == ((100, 101, 300, 99, 20, 102), (2, 4))
 
 
 def test_a_new_normal_restarts_only_the_checks_that_failed(check):
