@@ -13,7 +13,7 @@ from attrs import evolve
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.column_types import agreed
 from prefect_dq.engine.over_time import USUAL_RUNS, ExpectColumnToBeFresh
-from prefect_dq.model.care import owner_in
+from prefect_dq.model.care import is_muted, owner_in
 from prefect_dq.model.errors import SourceError
 from prefect_dq.model.report import Result, Validation
 from prefect_dq.model.report.text import counted, is_number
@@ -57,6 +57,7 @@ _MASKED_PARTITION = (
 _MEDIAN_DISTANCE = 0.954
 _LEAST_CHANGE_IN_NULL_RATE = 0.01
 _CHARTED_RUNS = 60
+_LAST_GOOD = "last_good"  # a key in a result's details
 
 
 class History:
@@ -175,8 +176,7 @@ def against_band(check: Check, result: Result, stored: Result, batch: Validation
             known = ", ".join(batch.identifiers) or "none"
             return errored(result, f"`per` names {name!r}, which is not among the batch's identifiers ({known}).")
 
-    normal, recent = _earlier_results(arguments, stored, batch, past, now)
-    values = [one.result["observed_value"] for one in normal]
+    values, recent = _earlier_results(arguments, stored, batch, past, now)
     if len(values) < arguments["min_runs"]:
         on_weekday = " on this weekday" if arguments["by_weekday"] else ""
         have = counted(len(values), "good run") + on_weekday
@@ -191,8 +191,8 @@ def against_band(check: Check, result: Result, stored: Result, batch: Validation
 
 def _earlier_results(
     arguments: Mapping[str, Any], like: Result, batch: Validation, past: Past, now: datetime
-) -> tuple[list[Result], list[Result]]:
-    """Those that the band is learned from, and those for a chart, with the abnormal ones too. Oldest first."""
+) -> tuple[list[float], list[Result]]:
+    """The values that the band is learned from, and the results for a chart, with the abnormal ones too. Oldest first."""
 
     def weekday(time: datetime, validation: Validation) -> int:
         return (day_of(within_family(validation)) or time.astimezone(ZoneInfo(arguments["timezone"]))).weekday()
@@ -205,15 +205,25 @@ def _earlier_results(
             and (not arguments["by_weekday"] or weekday(*run) == weekday(now, batch))
         ]
 
-    normal: list[Result] = []
+    normal: list[float] = []
     every: list[Result] = []
     series = (one.series(batch, arguments["per"]) for one in (past, past.with_failures))
     for good_runs, runs in zip(*series, strict=True):
-        if len(found := measured(normal_results(good_runs, like))) > len(normal):
-            normal, every = found, measured(same_results(runs, like))
+        found = [one.result["observed_value"] for one in measured(normal_results(good_runs, like))]
+        charted = measured(same_results(runs, like))
+        if len(found) < arguments["min_runs"] and charted:
+            found = max(found, _handed_down(charted[0]), key=len)
+        if len(found) > len(normal):
+            normal, every = found, charted
         if len(normal) >= arguments["min_runs"]:
             break
     return normal[: arguments["window"]][::-1], every[:_CHARTED_RUNS][::-1]
+
+
+def _handed_down(last: Result) -> list[float]:
+    """The normal values that the last run knew, newest first. A long mute pushes their own runs out of the index."""
+    history = last.result.get("details", {}).get("history", {})
+    return [*([history["current"]] if history and last.status == "passed" else ()), *history.get("values", ())[::-1]]
 
 
 def _band(check: Check, values: Sequence[float]) -> tuple[float, float]:
@@ -256,7 +266,9 @@ def against_last_schema(check: Check, result: Result, batch: Validation, past: P
     judged = _recorded(result, {name: shared.get(name) or now[name] for name in now})
     if not any(changes.values()):
         return evolve(judged, status="passed")
-    return evolve(judged, status="failed", result={**judged.result, "details": {"mismatched": changes}})
+    # A long mute pushes the last good run out of the index.
+    kept = {_LAST_GOOD: _recorded(result, before).result["observed_value"]} if is_muted(result.meta) else {}
+    return evolve(judged, status="failed", result={**judged.result, "details": {"mismatched": changes, **kept}})
 
 
 def _recorded(result: Result, types: Mapping[str, str]) -> Result:
@@ -267,8 +279,10 @@ def _recorded(result: Result, types: Mapping[str, str]) -> Result:
 def _last_schema(like: Result, batch: Validation, past: Past) -> dict[str, str] | None:
     # Partitions may differ for good, so a partition's own last run comes first.
     for read in (partial(past.of_partition, batch.identifiers), past.of_asset, partial(past.of_family, batch)):
-        for _, result in normal_results(read(), like):
-            return {
-                name: word for name, _, word in (entry.rpartition(": ") for entry in result.result["observed_value"])
-            }
+        for _, result in same_results(read(), like):
+            entries = result.result.get("details", {}).get(_LAST_GOOD)
+            if result.status == "passed" or result.awaits_history:
+                entries = result.result["observed_value"]
+            if entries is not None:
+                return {name: word for name, _, word in (entry.rpartition(": ") for entry in entries)}
     return None
