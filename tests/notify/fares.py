@@ -29,3 +29,15 @@ def everything_in(error):
     """An error with all that it is chained to, shown or not."""
     chained = [link for link in (error.__cause__, error.__context__) if link]
     return "".join(traceback.format_exception_only(error)) + "".join(map(everything_in, chained))
+
+
+def rule(column, **meta):
+    return {"type": "expect_column_values_to_be_between", "kwargs": {"column": column, "max_value": 100}, "meta": meta}
+
+
+def heard(webhook):
+    """The payloads by the last step of the URL that each was sent to."""
+    found = {}
+    for request, payload in zip(webhook.received, webhook.payloads, strict=True):
+        found.setdefault(request.path.rpartition("/")[2], []).append(payload)
+    return found
