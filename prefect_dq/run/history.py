@@ -192,7 +192,7 @@ def against_band(check: Check, result: Result, stored: Result, batch: Validation
 def _earlier_results(
     arguments: Mapping[str, Any], like: Result, batch: Validation, past: Past, now: datetime
 ) -> tuple[list[float], list[Result]]:
-    """The values that the band is learned from, and the results for a chart, with the abnormal ones too. Oldest first."""
+    """The values that the band is learned from, and the results to chart, abnormal ones too. Oldest first."""
 
     def weekday(time: datetime, validation: Validation) -> int:
         return (day_of(within_family(validation)) or time.astimezone(ZoneInfo(arguments["timezone"]))).weekday()
@@ -211,7 +211,7 @@ def _earlier_results(
     for good_runs, runs in zip(*series, strict=True):
         found = [one.result["observed_value"] for one in measured(normal_results(good_runs, like))]
         charted = measured(same_results(runs, like))
-        if len(found) < arguments["min_runs"] and charted:
+        if len(found) < arguments["min_runs"] and any(one.muted_until for one in charted):
             found = max(found, _handed_down(charted[0]), key=len)
         if len(found) > len(normal):
             normal, every = found, charted

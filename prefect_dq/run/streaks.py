@@ -7,7 +7,7 @@ from itertools import groupby
 from attrs import evolve
 
 from prefect_dq.model.report import Report, Result, Validation
-from prefect_dq.outputs.names import family_of, lasting, undated
+from prefect_dq.outputs.names import family_of, lasting, lasting_folder, lasting_identifiers
 from prefect_dq.outputs.store import KEPT, ResultStore
 
 Earlier = tuple[datetime, Validation]
@@ -17,9 +17,9 @@ _GLANCE = 3  # the runs that are unpacked at first
 
 def with_streaks(report: Report, store: ResultStore) -> Report:
     """The report with `failing_since` on each failure. Only the datasets that have one are looked up."""
-    datasets: dict[tuple[str, str, str], list[Validation]] = {}
+    datasets: dict[tuple[object, ...], list[Validation]] = {}
     for one in report.validations:
-        datasets.setdefault((one.suite, _indexed_as(one), lasting(one.asset)), []).append(one)
+        datasets.setdefault((one.suite, _indexed_as(one), _dataset_of(one)), []).append(one)
     dated: dict[int, Validation] = {}
     for batches in datasets.values():
         streaks = _Streaks(store, batches, report.started_at)
@@ -70,7 +70,7 @@ class _Streaks:
         self._is_crowded = len(found) == KEPT and found[0][0] == found[-1][0]
         by_series: dict[str | None, list[Earlier]] = {None: []}
         for time, one in found:
-            if lasting(one.asset) == lasting(self._batch.asset):
+            if _dataset_of(one) == _dataset_of(self._batch):
                 for series in (None, _series_of(one)):
                     by_series.setdefault(series, []).append((time, one))
         return by_series
@@ -109,6 +109,9 @@ def _indexed_as(batch: Validation) -> str:
     return (family_of(batch) if lasting(batch.asset) != batch.asset else None) or batch.asset
 
 
+def _dataset_of(batch: Validation) -> tuple[str, str | None]:
+    return lasting(batch.asset), lasting_folder(batch)
+
+
 def _series_of(batch: Validation) -> str:
-    given = {name: part for name, part in batch.identifiers.items() if name not in batch.identifier_columns}
-    return repr(sorted((name, lasting(str(part))) for name, part in undated(given).items() if name != "run_id"))
+    return repr(lasting_identifiers(batch))

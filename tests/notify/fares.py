@@ -5,6 +5,7 @@ import traceback
 import pandas as pd
 
 from prefect_dq import run_checkpoint
+from prefect_dq.model.report.anchors import anchor
 
 CELL = 987654
 GOOD = pd.DataFrame({"fare": [5, 7, 9]})
@@ -33,6 +34,11 @@ def everything_in(error):
 
 def rule(column, **meta):
     return {"type": "expect_column_values_to_be_between", "kwargs": {"column": column, "max_value": 100}, "meta": meta}
+
+
+def link(report):
+    """To the first expectation."""
+    return f"{report.docs_url}#{anchor(report.name, 'data', 0)}"
 
 
 def heard(webhook):

@@ -44,7 +44,7 @@ def test_it_is_delivered_through_an_outage_without_cell_values(webhook, kind):
     webhook.faults = [500, 429]
     run_with(web_action(kind, webhook))
     [request] = webhook.received
-    assert "fare must be at most 100" in request.body
+    assert ("expect_column_values_to_be_between" if kind == "api" else "fare must be at most 100") in request.body
     assert str(CELL) not in request.body
 
 

@@ -10,7 +10,7 @@ from prefect.settings import PREFECT_UI_URL
 
 from prefect_dq import run_checkpoint, validate
 from prefect_dq.outputs import actions
-from tests.notify.fares import BAD, run_with, suite
+from tests.notify.fares import BAD, link, run_with, suite
 
 LONG_NAME = "fares_of_" + "every_borough_" * 13
 
@@ -42,7 +42,7 @@ def test_many_failures_are_cut_above_the_link(webhook, tmp_path, service):
     text, limit = (payload["payload"]["summary"], 1024) if service == "pagerduty" else (payload["content"], 2000)
     assert limit - 150 < len(text) <= limit
     assert text.startswith("fares failed")
-    assert text.endswith(f"- and more\n\nData Docs: {report.docs_url}")
+    assert text.endswith(f"- and more\n\nData Docs: {link(report)}")
 
 
 def test_the_room_of_a_text_message_holds_the_verdict_and_the_link(webhook, tmp_path, monkeypatch):
@@ -50,7 +50,7 @@ def test_the_room_of_a_text_message_holds_the_verdict_and_the_link(webhook, tmp_
     report = fail_often("pagerduty://key@key", tmp_path, LONG_NAME)
     text = webhook.payloads[0]["payload"]["summary"]
     assert len(text) <= 160
-    assert text.startswith("fares") and text.endswith(f" failed\r\nData Docs: {report.docs_url}")
+    assert text.startswith("fares") and text.endswith(f" failed\r\nData Docs: {link(report)}")
 
 
 def test_a_long_name_does_not_push_the_verdict_out_of_a_subject(webhook):

@@ -13,7 +13,7 @@ from prefect.blocks.notifications import CustomWebhookNotificationBlock, Matterm
 from prefect.blocks.system import Secret
 
 from prefect_dq import DeliveryFailed, ProjectError, ValidationFailed, quality_gate, split_rows, validate
-from tests.notify.fares import BAD, CELL, GOOD, everything_in, suite
+from tests.notify.fares import BAD, CELL, GOOD, everything_in, link, suite
 from tests.servers.mail import PASSWORD, USER
 from tests.servers.webhook import SECRET
 
@@ -42,7 +42,7 @@ def test_a_failure_is_told_in_counts_with_a_link_to_the_docs(webhook, tmp_path, 
     [payload] = webhook.payloads
     assert (payload["title"], payload["type"]) == ("fares failed", "failure")
     assert "fare must be at most 100: failed, 1 of 3 rows" in payload["message"]
-    assert payload["message"].endswith(f"Data Docs: {failed.value.report.docs_url}")
+    assert payload["message"].endswith(f"Data Docs: {link(failed.value.report)}")
     assert str(CELL) not in webhook.received[0].body
 
 

@@ -114,7 +114,7 @@ def test_what_a_gate_did_not_reach_has_not_recovered(webhook, routes, tmp_path):
 @pytest.mark.parametrize("kind", ["block", "file"])
 def test_a_policy_routes_too(webhook, routes, tmp_path, monkeypatch, kind):
     monkeypatch.setenv("PAY_URL", routes["pay"])
-    (file := tmp_path / "policy.yml").write_text(f"notify:\n  pay: ['${{PAY_URL}}']\n  '*': {routes['*']}\n")
+    (file := tmp_path / "policy.yml").write_text(f"notify:\n  pay: ${{PAY_URL}}\n  '*': {routes['*']}\n")
     block = QualityPolicy(notify=routes)
     assert "127.0.0.1" not in repr(block)
     with quality_gate(config=block if kind == "block" else file, on_failure="continue"):
