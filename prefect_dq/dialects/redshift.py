@@ -28,6 +28,7 @@ _MATCHES_BEYOND_ASCII = re.compile(r"\[\^|\\p|\\x\{(?:[89a-f]\w|\w{3,})\}")
 
 class Redshift(Padded):
     extra = "redshift"
+    tells_primary_keys = False  # the driver takes the first column of an external table for one
     drivers = ("psycopg2", "redshift_connector")
     columns_in_a_statement = 1580
     tokens = re.compile(rf"'(?:\\.|[^'\\])*'|{QUOTED}|(?P<tag>\$\w*\$).*?(?P=tag)|;", re.DOTALL)

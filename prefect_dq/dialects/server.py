@@ -55,6 +55,7 @@ class Server:
     )
     timeout_codes: ClassVar[Collection[ErrorCode]] = {"57014"}
     outage_codes: ClassVar[Collection[ErrorCode]] = {"40001", "40P01", "57P01", "57P02", "57P03"}
+    tells_primary_keys: ClassVar[bool] = True  # through the driver's reflection
 
     def __init__(self, driver: sa.Dialect, session: Session | None = None) -> None:
         """Without a session, a dialect still writes SQL."""

@@ -58,6 +58,7 @@ class Dataset(ABC):
 
     def __init__(self) -> None:
         self.keys: list[Any] = []
+        self.row_key: Callable[[], Sequence[str]] = tuple  # the columns that are fetched with samples
         self._rules: dict[Condition, Condition] = {}
 
     def find(self, wanted: str) -> str:
@@ -70,6 +71,9 @@ class Dataset(ABC):
     def identify(self, key: Key) -> Key:
         """The partition's values as a user knows them."""
         return key
+
+    def primary_key(self) -> Sequence[str]:
+        return ()
 
     def add_samples(self, values: Metric, slot: Slot, count: Slot, total: object, totals: Totals) -> None:  # noqa: B027
         """A backend may fetch the unexpected values of many partitions at once, and put them in `slot`."""

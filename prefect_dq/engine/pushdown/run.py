@@ -13,6 +13,7 @@ from prefect_dq.compat.gx_metrics import Engine, Metric
 from prefect_dq.engine.check import MEASURED_BY_SPREAD, NO_SPREAD, Check
 from prefect_dq.engine.conditions import Condition
 from prefect_dq.engine.outcome import Outcome, choose_partitions, identifiers_of
+from prefect_dq.engine.places import Samples, placed, unique_key
 from prefect_dq.engine.pushdown.dataset import ENDS, ROWS, Dataset, Key, Known, Scope, Slot, Totals
 from prefect_dq.engine.pushdown.foreign_keys import RemoteKey
 from prefect_dq.engine.references.foreign_key import is_foreign_key
@@ -72,6 +73,21 @@ class Prepared:
     def looked_at(self, scope: Scope) -> int | None:
         counts = [scope.value(metric) for metric in self.counts]
         return int(counts[0] - sum(count or 0 for count in counts[1:])) if counts else None
+
+    def may_fail_rows(self, known: Known) -> bool:
+        """False where the totals show that `mostly` is met."""
+        count = self.unexpected
+        if count is None or not self.counts:
+            return False
+        bad, rows, *missing = (known.get((self.condition, metric.key)) for metric in (count, *self.counts))
+        if bad is None or not (judged := (rows or 0) - sum(filter(None, missing))):
+            return bad != 0
+        return bool((judged - bad) / judged < self.judge.arguments.get("mostly", 1))
+
+    def placed(self, result: Result, scope: Scope) -> Result:
+        metric = self.needs.get(f"{self.judge.map_metric}.unexpected_values")
+        values = scope.value(metric) if metric and scope.knows(metric) and not self.reads_data_itself else None
+        return placed(result, values.places) if isinstance(values, Samples) else result
 
     def verdict(self, scope: Scope, planner: Scope) -> tuple[bool, Mapping[str, Any]]:
         engine = (scope if self.reads_data_itself else planner).engine
@@ -184,6 +200,10 @@ def run(
     wanted = _wanted(ready, dataset)
     totals = dataset.totals(wanted, chosen)
     chosen = chosen or _chosen_keys(dataset, list(totals), partitioning)
+    if any(plan.may_fail_rows(totals[key]) for plan in ready for key in chosen):
+        dataset.row_key = cache(
+            lambda: list(map(dataset.find, dataset.primary_key() or unique_key(checks, dataset.names)))
+        )
     for plan in ready:
         values, count = (plan.needs.get(f"{plan.judge.map_metric}.unexpected_{name}") for name in ("values", "count"))
         if values and count and (slot := (plan.condition, count.key)) in wanted:
@@ -269,9 +289,11 @@ def _wanted(plans: Sequence[Prepared], dataset: Dataset) -> Mapping[Slot, object
 def _results(plans: Sequence[Prepared | Result], dataset: Dataset, key: Key, known: Known) -> tuple[Result, ...]:
     fused = set(known)
     scope = cache(lambda condition: dataset.scope(key, condition, known))
-    return tuple(
-        plan if isinstance(plan, Result) else _result(plan, dataset, scope(plan.condition), fused) for plan in plans
-    )
+
+    def result(plan: Prepared) -> Result:
+        return plan.placed(_result(plan, dataset, scope(plan.condition), fused), scope(plan.condition))
+
+    return tuple(plan if isinstance(plan, Result) else result(plan) for plan in plans)
 
 
 def _result(plan: Prepared, dataset: Dataset, scope: Scope, fused: set[Slot]) -> Result:

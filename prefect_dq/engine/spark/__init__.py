@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial, reduce
 from operator import and_, or_
-from typing import NoReturn
+from typing import NoReturn, cast
 
 from pyspark.sql import Column, DataFrame, Row, functions
 
@@ -15,6 +15,7 @@ from prefect_dq.engine.check import Check
 from prefect_dq.engine.column_types import declared_types, with_types
 from prefect_dq.engine.conditions import Condition
 from prefect_dq.engine.outcome import Access, ColumnNames, Outcome
+from prefect_dq.engine.places import Samples, names_own_key, shaped
 from prefect_dq.engine.pushdown.dataset import (
     ROWS,
     Dataset,
@@ -221,6 +222,8 @@ class _SparkScope(Scope):
             return metric.as_condition(self._dataset.broken(metric))
         if name == JUDGED_ROWS:
             return self._rows.where(self._dataset.judged(metric)).count()
+        if name.endswith(".unexpected_values") and (key := self._row_key(metric)):
+            return self._samples(metric, key)
         if not metric.is_core:
             return super().compute(metric)
         if name.endswith(".condition") and (rule := RULES.get(name.removesuffix(".condition"))):
@@ -231,6 +234,23 @@ class _SparkScope(Scope):
         if name in STATISTICS:
             return STATISTICS[name](self._rows, *operands(metric), **metric.arguments)
         return self._query(metric) if metric.is_query else super().compute(metric)
+
+    def _row_key(self, metric: Metric) -> Sequence[str]:
+        is_ours = metric.is_core or metric.name.startswith(RULE_METRIC)
+        return self._dataset.row_key() if is_ours and not names_own_key(metric.arguments["result_format"]) else ()
+
+    def _samples(self, metric: Metric, key: Sequence[str]) -> Samples:
+        """GX's own job, which would select no key."""
+        names, wanted = metric.columns, metric.arguments["result_format"]
+        unexpected, domain, columns = cast(tuple[Column, Domain, Domain], self.inputs(metric)["unexpected_condition"])
+        rows = spark_rows_in(self.engine, domain if "column" in columns else {**domain, **columns})
+        most = gx.MAX_RESULT_RECORDS if wanted["result_format"] == "COMPLETE" else wanted["partial_unexpected_count"]
+        bad = rows.withColumn("__unexpected", unexpected).where("__unexpected")
+        found = bad.select(*names, *key).limit(min(most, gx.MAX_RESULT_RECORDS)).collect()
+        places = (
+            {name.replace("`", ""): cell for name, cell in zip(key, row[len(names) :], strict=True)} for row in found
+        )
+        return Samples((shaped(row[: len(names)], names, metric.domain) for row in found), places)
 
     def _unexpected(self, metric: Metric, rule: Callable[..., Column]) -> object:
         operands = self._dataset.operands(metric)

@@ -17,6 +17,7 @@ from prefect_dq.engine.check import FORBIDDEN_SET, MEASURED_BY_SPREAD, Check
 from prefect_dq.engine.conditions import Condition
 from prefect_dq.engine.outcome import ColumnNames
 from prefect_dq.engine.over_time import ExpectColumnToBeFresh
+from prefect_dq.engine.places import names_own_key
 from prefect_dq.engine.pushdown.dataset import (
     ENDS,
     Dataset,
@@ -49,6 +50,7 @@ from prefect_dq.model.partitions import PartitionKey
 from prefect_dq.sources import Source
 from prefect_dq.sources.query_parameters import NO_PARAMETERS, Parameters
 from prefect_dq.sources.sql import SqlRows
+from prefect_dq.sources.sql_relation import primary_key
 from prefect_dq.sources.sql_snapshot import Snapshot
 
 _ADDING = MEASURED_BY_SPREAD | {f"expect_column_{name}_to_be_between" for name in ("sum", "mean", "stdev")}
@@ -279,6 +281,10 @@ class SqlDataset(Dataset):
         self._scanned = self.narrowed(self._scanned, chosen or ())
         return scan(self.snapshot, self.columns, self._scanned, self.keys, wanted, capped=chosen is None)
 
+    def primary_key(self) -> Sequence[str]:
+        key = primary_key(self.snapshot, self.rows)
+        return key if all(map(self.names.finds, key)) else ()
+
     def add_samples(self, values: Metric, slot: Slot, count: Slot, total: object, totals: Totals) -> None:
         """Finding rare failures takes a whole scan, so partitions share one. Frequent ones are soon found alone."""
         counts = {key: known[count] for key, known in totals.items() if known.get(count)}
@@ -293,7 +299,8 @@ class SqlDataset(Dataset):
         rows = self._scanned.where(total.violation)
         if frequent:
             rows = rows.where(sa.case((sa.or_(*map(self.within, frequent)), 1), else_=0) == 0)
-        for key, found in unexpected_values(self.snapshot, rows, self.keys, values, self.columns).items():
+        row_key = () if names_own_key(values.arguments["result_format"]) else self.row_key()
+        for key, found in unexpected_values(self.snapshot, rows, self.keys, values, self.columns, row_key).items():
             totals.get(key, {})[slot] = found
 
     def scope(self, key: Key | None, condition: Condition | None, known: Known) -> SqlScope:

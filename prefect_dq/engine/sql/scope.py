@@ -3,10 +3,10 @@
 import math
 import re
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,10 +18,12 @@ from prefect_dq.compat.gx_metrics import Domain, Metric, SqlEngine, with_conditi
 from prefect_dq.dialects.server import Rows, Select, Sql
 from prefect_dq.engine.conditions import Condition
 from prefect_dq.engine.outcome import ColumnNames
+from prefect_dq.engine.places import Samples, names_own_key
 from prefect_dq.engine.pushdown.dataset import QUANTILE_RANKS, Key, Known, Scope, ranks_around
 from prefect_dq.engine.row_rule import BROKEN_ROWS, JUDGED_ROWS
 from prefect_dq.engine.sql.columns import Columns
 from prefect_dq.engine.sql.corrections import Clause, bindable, corrected
+from prefect_dq.engine.sql.places import SampleKeys
 from prefect_dq.engine.sql.queries import Comparisons, query_metric
 from prefect_dq.model.errors import CannotEvaluate, NeedsGx
 from prefect_dq.model.kinds import ISO_TIME, NUMBERS, TIMES, Kind, as_written, fit, kind_of_value
@@ -40,6 +42,7 @@ class Whole(Protocol):
     names: ColumnNames
     comparisons: Comparisons
     parameters: Mapping[str, object]
+    row_key: Callable[[], Sequence[str]]
 
     @property
     def planner(self) -> Scope: ...
@@ -107,10 +110,8 @@ class SqlScope(Scope):
             return query_metric(
                 metric, self, self._select(sa.text("*")), self._dataset.snapshot, self._dataset.parameters
             )
-        is_sample = metric.name.endswith((".unexpected_values", ".unexpected_rows"))
-        if is_sample and metric.arguments["result_format"]["result_format"] == "COMPLETE":
-            # GX would have the driver fetch every failing row, and then keep the first few.
-            return metric.compute(self._engine(self._rows, gx.MAX_RESULT_RECORDS), self.inputs(metric))
+        if metric.name.endswith((".unexpected_values", ".unexpected_rows")):
+            return self._samples(metric)
         if metric.name.endswith(".unexpected_index_query"):
             inputs = with_condition_changed(self.inputs(metric), _printable)
             return metric.compute(self._engine(_printable(self._rows)), inputs)
@@ -127,6 +128,15 @@ class SqlScope(Scope):
             kind = self._columns.kinds[metric.domain["column"]]
             return [fit(one, kind) if isinstance(one, str) else one for one in value]
         return (self._unexpected(metric, value[0]), *value[1:]) if metric.name.endswith(".condition") else value
+
+    def _samples(self, metric: Metric) -> object:
+        wanted = metric.arguments["result_format"]
+        # GX would have the driver fetch every failing row, and then keep the first few.
+        limit = gx.MAX_RESULT_RECORDS if wanted["result_format"] == "COMPLETE" else None
+        key = self._dataset.row_key() if metric.name.endswith("_values") and not names_own_key(wanted) else ()
+        keys = SampleKeys(metric, key) if key else None
+        values = metric.compute(self._engine(self._rows, limit, keys), self.inputs(metric))
+        return Samples(values, keys.places) if keys else values
 
     def _unexpected(self, condition: Metric, unexpected: Sql) -> Sql:
         """GX's condition for the unexpected rows, made to find those that a frame finds."""
@@ -223,7 +233,7 @@ class SqlScope(Scope):
             rows = rows.where(self._dataset.within(self.key))
         return rows.where(self._dataset.matches(self.condition)) if self.condition else rows
 
-    def _engine(self, rows: Select, limit: int | None = None) -> SqlEngine:
+    def _engine(self, rows: Select, limit: int | None = None, keys: SampleKeys | None = None) -> SqlEngine:
         dataset, snapshot = self._dataset, self._dataset.snapshot
 
         def execute(statement: Select) -> Rows:
@@ -233,7 +243,8 @@ class SqlScope(Scope):
             return dataset.rows_of(statement.limit(limit) if limit else statement)
 
         # A custom metric that reaches for the database while it is planned finds none, and so is not fused.
-        engine = SqlEngine(snapshot.dialect, None if self.key is None else snapshot.connection, execute, self.value)
+        connection = None if self.key is None else snapshot.connection
+        engine = SqlEngine(snapshot.dialect, connection, partial(keys.fetch, execute) if keys else execute, self.value)
         is_whole_table = isinstance(dataset.rows, sa.TableClause) and not (self.key or self.condition)
         return engine.on(
             selectable=rows,

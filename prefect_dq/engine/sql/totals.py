@@ -11,6 +11,7 @@ from sqlalchemy.sql import operators, visitors
 from prefect_dq.compat.gx_metrics import Domain, Metric
 from prefect_dq.dialects.base import ONE, Dialect
 from prefect_dq.dialects.server import Select, Sql
+from prefect_dq.engine.places import Samples, shaped
 from prefect_dq.engine.pushdown.dataset import ROWS, Key, Slot, Totals, around_failures, as_gx_reads, may_hold
 from prefect_dq.engine.sql.columns import Columns, is_bare_column
 from prefect_dq.engine.sql.corrections import rewritten
@@ -199,19 +200,19 @@ def _batches(totals: Mapping[Slot, Total], dialect: Dialect) -> Iterator[list[Sl
 
 
 def unexpected_values(
-    snapshot: Snapshot, rows: Select, keys: list[Sql], metric: Metric, columns: Columns
-) -> dict[Key, list[object]]:
+    snapshot: Snapshot, rows: Select, keys: list[Sql], metric: Metric, columns: Columns, row_key: Sequence[str]
+) -> dict[Key, Samples]:
     """The values of these rows by partition, each in the shape that GX's own metric gives it."""
-    domain, names = metric.domain, metric.columns
-    found: dict[Key, list[object]] = {}
+    names, width = metric.columns, len(keys) + len(metric.columns)
+    found: dict[Key, Samples] = {}
     with suppress(sa.exc.SQLAlchemyError):
-        for row in snapshot.rows(rows.add_columns(*labelled([*keys, *map(columns.exact, names)]))):
-            cells = tuple(row[len(keys) :])
-            shaped = dict(zip(names, cells, strict=True)) if "column_list" in domain else cells
-            found.setdefault(tuple(row[: len(keys)]), []).append(cells[0] if "column" in domain else shaped)
+        for row in snapshot.rows(rows.add_columns(*labelled([*keys, *map(columns.exact, [*names, *row_key])]))):
+            samples = found.setdefault(tuple(row[: len(keys)]), Samples([], []))
+            samples.append(shaped(row[len(keys) : width], names, metric.domain))
+            samples.places.append(dict(zip(row_key, row[width:], strict=True)))
     wanted = metric.arguments["result_format"]
     limit = None if wanted["result_format"] == "COMPLETE" else wanted["partial_unexpected_count"]
-    return {key: values[:limit] for key, values in found.items()}
+    return {key: Samples(values[:limit], values.places[:limit]) for key, values in found.items()}
 
 
 def labelled(expressions: Sequence[Sql], stem: str = "dq") -> list[Sql]:
