@@ -107,9 +107,8 @@ def lasting_folder(validation: Validation) -> str | None:
 
 
 def lasting_identifiers(validation: Validation) -> list[str]:
-    """Those that do not come from the rows and are not new in each run, each as `name=value`."""
-    given = {name: part for name, part in validation.identifiers.items() if name not in validation.identifier_columns}
-    parts = {name: lasting(_MASKED.sub("*", str(part))) for name, part in undated(given).items()}
+    """Those that are not new in each run, each as `name=value`."""
+    parts = {name: lasting(_MASKED.sub("*", str(part))) for name, part in undated(validation.identifiers).items()}
     return [f"{name}={part}" for name, part in sorted(parts.items()) if part != "*"]
 
 

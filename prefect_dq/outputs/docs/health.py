@@ -5,7 +5,6 @@ Runs may arrive twice and in any order, and a dataset's record stays the same si
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 
 from prefect_dq.model.report import worst
 from prefect_dq.model.report.anchors import anchor
@@ -16,7 +15,7 @@ from prefect_dq.model.suite import Document, named_columns
 from prefect_dq.outputs.names import lasting, lasting_folder, lasting_identifiers, run_time
 
 TREND_RUNS = 30
-MOST_OF_A_KIND = 100
+MOST_REGULAR, MOST_ONE_OFF = 500, 150  # of the failing datasets, and as many of the others
 FAILING = ("failed", "errored")
 
 _WORST_FIRST = (*FAILING, "warned", "muted", "passed")
@@ -38,14 +37,16 @@ def status_of(parts: Sequence[Section]) -> str:
 
 def identity(part: Section) -> Document:
     """What tells a dataset from the others. `None` stands for a part that is not known."""
-    first, *others = map(lasting_identifiers, part.validations)
-    shared = set(first).intersection(*others)
+    batches = list(map(lasting_identifiers, part.validations))
+    shared = set(batches[0]).intersection(*batches)
+    batch = visible(", ".join(pair for pair in batches[0] if pair in shared), 200)
     folder = lasting_folder(part.validations[0])
     return {
         "suite": visible(part.suite, 200),
         "name": visible(lasting(part.asset), 200),
         "folder": folder and visible(folder, 120),
-        "batch": visible(", ".join(pair for pair in first if pair in shared), 200),
+        "batch": batch if batch or part.rows else None,  # data that is missing or empty names no partition
+        "covers": sorted({visible(", ".join(pairs), 200) for pairs in batches} - {batch}),
     }
 
 
@@ -103,17 +104,34 @@ def record(datasets: Sequence[Document], arrivals: Iterable[Document]) -> list[D
         namesakes = by_name.setdefault((arrival["suite"], arrival["name"]), [])
         if known := find(namesakes, arrival):
             namesakes.remove(known)
-        namesakes.append(_merged(known or arrival, arrival))
+        namesakes[:] = [
+            *(one for one in namesakes if not _answers_for(arrival, one)),
+            _merged(known or arrival, arrival),
+        ]
     ordered = sorted((one for namesakes in by_name.values() for one in namesakes), key=_place, reverse=True)
-    # Each kind has its own room, so that one-off names push out neither a failure nor a regular dataset.
-    kinds = groupby(sorted(ordered, key=_kind), _kind)
-    kept = (one for _, alike in kinds for one in list(alike)[:MOST_OF_A_KIND])
+    kept = (one for room, alike in _kinds(ordered) for one in alike[:room])
     return sorted(sorted(kept, key=_place, reverse=True), key=lambda one: _rank(one["points"][0]))
 
 
 def is_crowded(datasets: Sequence[Document]) -> bool:
     """Whether some may have been dropped."""
-    return MOST_OF_A_KIND in Counter(map(_kind, datasets)).values()
+    return any(len(alike) >= room for room, alike in _kinds(datasets))
+
+
+def _kinds(datasets: Sequence[Document]) -> list[tuple[int, list[Document]]]:
+    """Each kind has its own room, so that one-off names push out neither a failure nor a regular dataset."""
+    of_suite = Counter(one["suite"] for one in datasets)
+    kinds: dict[tuple[bool, bool], list[Document]] = {}
+    for one in datasets:
+        is_regular = len(one["points"]) > 1 or of_suite[one["suite"]] == 1
+        kinds.setdefault((is_regular, bool(one["since"])), []).append(one)
+    return [(MOST_REGULAR if is_regular else MOST_ONE_OFF, alike) for (is_regular, _), alike in kinds.items()]
+
+
+def _answers_for(whole: Document, one: Document) -> bool:
+    """A partition that failed when it was checked alone is settled by a later run that checks it among others."""
+    is_part = one["batch"] in whole.get("covers", ()) and one["folder"] == whole["folder"]
+    return bool(one["since"]) and is_part and _last_run(one) < _last_run(whole)
 
 
 def _merged(known: Document, arrival: Document) -> Document:
@@ -126,7 +144,7 @@ def _merged(known: Document, arrival: Document) -> Document:
     streak = (key for key in (known.get("since"), *by_key) if key and key > good)
     hours = sorted({*known.get("hours", ()), int(run_time(point["key"]).timestamp() // 3600)})
     return {
-        **(arrival if is_latest else known),
+        **{name: item for name, item in (arrival if is_latest else known).items() if name != "covers"},
         **{part: arrival[part] if known[part] is None else known[part] for part in ("folder", "batch")},
         "points": points[:TREND_RUNS],
         "good": good,
@@ -146,7 +164,3 @@ def _place(dataset: Document) -> tuple[str, ...]:
 
 def _rank(point: Document) -> int:
     return _WORST_FIRST.index(point["status"])
-
-
-def _kind(dataset: Document) -> tuple[bool, bool]:
-    return bool(dataset["since"]), len(dataset["points"]) > 1

@@ -102,7 +102,7 @@ def add_to_home(home: Document, run: Addition) -> None:
     # Runs mostly check the same columns, so each list is kept once.
     columns = " ".join(sorted({name for part in parts for check in part.checks for name in health.columns_of(check)}))
     home["columns"][digest(columns, 8)] = columns
-    wrong = (name for part in parts for check in part.having(*health.FAILING) for name in health.columns_of(check))
+    wrong = (check for part in parts for check in part.having(*health.FAILING) if not check.muted)
     row = {
         "key": run.key,
         "name": visible(report.name, 120),
@@ -112,7 +112,7 @@ def add_to_home(home: Document, run: Addition) -> None:
         "suites": list(dict.fromkeys(visible(part.suite, 120) for part in parts))[:20],
         "assets": list(dict.fromkeys(visible(part.asset, 120) for part in parts))[:20],
         "columns": digest(columns, 8),
-        "wrong": list(dict.fromkeys(wrong))[:4],
+        "wrong": list(dict.fromkeys(name for check in wrong for name in health.columns_of(check)))[:4],
     }
     home["runs"].append(row)
     home["totals"] = Counter(home["totals"]) + Counter(validation.status for validation in report.validations)

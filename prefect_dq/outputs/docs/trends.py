@@ -9,7 +9,7 @@ from prefect_dq.model.report.text import MASK, digest, is_number, rounded
 from prefect_dq.model.suite import Document
 from prefect_dq.outputs.docs.health import columns_of
 
-_MARKED_RUNS = 180
+_MARKED_RUNS, _MARKED_ONE_OFFS = 240, 12
 # Bounds and value sets are left out, so that a trend outlives their tuning.
 _SUBJECT = ("rule", "row_condition", "unexpected_rows_query", "statistic", "reference", "regex")
 
@@ -63,8 +63,9 @@ def of_datasets(datasets: Sequence[Document], name: str) -> list[tuple[Document,
 
 def thinned(datasets: Sequence[Document]) -> list[Document]:
     """The datasets share the room for marks, the newest runs first. A measure that is now masked is forgotten."""
-    places = sorted((age, number) for number, one in enumerate(datasets) for age in range(len(one["points"])))
-    room = set(places[:_MARKED_RUNS])
+    places = {(age, number) for number, one in enumerate(datasets) for age in range(len(one["points"]))}
+    one_offs = [(0, number) for number, one in enumerate(datasets) if len(one["points"]) == 1]
+    room = set(sorted(places.difference(one_offs[_MARKED_ONE_OFFS:]))[:_MARKED_RUNS])
 
     def points(number: int, dataset: Document) -> list[Document]:
         masked: set[str] = set()
