@@ -148,7 +148,9 @@ def test_hostile_text_stays_text_in_the_prefect_ui(prefect_server, prefect_api_u
     page.goto(f"{prefect_api_url.removesuffix('/api')}/artifacts/artifact/{artifact.id}")
     body = page.locator("div:has(> h2):has(> details)")
     body.locator("svg").first.wait_for(timeout=60_000)
-    assert body.locator("a, img, del, h1, script").count() == 0
+    assert body.locator("img, del, h1, script").count() == 0
+    # An address in a note is a link, and reads as where it leads.
+    assert all(one.text_content() == one.get_attribute("href") for one in body.locator("a").all())
     assert body.locator("svg[id^=mermaid]").count() == 1
     assert body.locator("h2").count() == len(HOSTILE) + 1
     assert all(f'"{words}"' in body.text_content() for words in HOSTILE[:6])

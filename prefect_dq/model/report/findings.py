@@ -332,9 +332,7 @@ def _distinct_offenders(check: ResultGroup, most: int) -> Text:
 
 def _offenders(result: Result) -> Iterator[object]:
     found = result.result
-    details = found.get("details")
-    rows = details.get("unexpected_rows") if isinstance(details, Mapping) else None
-    listed = found.get("partial_unexpected_list") or found.get("unexpected_list") or rows
+    listed = found.get("partial_unexpected_list") or found.get("unexpected_list")
     if isinstance(listed, list | tuple) and result.type != "expect_column_values_to_not_be_null":
         yield from listed[:50]
 

@@ -48,8 +48,14 @@ _TROUBLE, _SMALLEST_SHARE, _OVERVIEW, _PASSES, _ASIDE = 90_000, 15_000, 12_000, 
 _GRID_COLUMNS, _GRID_ROWS, _CHARTS, _SAMPLE_TABLES = 8, 40, 3, 10
 
 _ICONS = {
-    "passed": "✅", "warned": "⚠️", "failed": "❌", "errored": "💥", "skipped": "⏭️",
-    "warning": "⚠️", "info": "ℹ️", "muted": "🔕",
+    "passed": "✅",
+    "warned": "⚠️",
+    "failed": "❌",
+    "errored": "💥",
+    "skipped": "⏭️",
+    "warning": "⚠️",
+    "info": "ℹ️",
+    "muted": "🔕",
 }
 _SLUG = r"[a-z0-9]+(-[a-z0-9]+)*"
 

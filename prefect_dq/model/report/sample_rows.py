@@ -1,7 +1,7 @@
 """A few bad rows as a small table, with the key or line by which each can be found. It shows cell values."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Mapping, Sequence
+from itertools import chain, islice, repeat
 
 from attrs import frozen
 
@@ -9,6 +9,7 @@ from prefect_dq.model.report.findings import ResultGroup, partition_name, sample
 from prefect_dq.model.report.results import FILE, FOREIGN_KEY, INDEX, LINE, RECONCILIATION, ROW, Result
 from prefect_dq.model.report.text import Code, Text, counted, name, text, value, visible
 
+_MOST_ROWS = 200
 _PARTITION, _VALUE = "(partition)", "(value)"
 _TITLES = {_PARTITION: "Partition", FILE: "File", LINE: "Line", ROW: "Row", INDEX: "Index", _VALUE: "Value"}
 
@@ -66,19 +67,25 @@ def _cell(row: Row, column: str) -> Code:
     return name(row[column]) if column in (_PARTITION, FILE) else value(row[column])
 
 
-def _rows(result: Result) -> Iterator[Row]:
+def _rows(result: Result) -> list[Row]:
     found = result.result
+    keys = found.get("unexpected_index_column_names") or ()
+    if keys and (keyed := _records(found.get("partial_unexpected_index_list") or found.get("unexpected_index_list"))):
+        # A database gives these rows by a statement of their own, in any order. A file's follow its lines.
+        lines = ({key: at for key, at in place.items() if key in (FILE, LINE, ROW)} for place in result.places)
+        return [
+            {**line, **{key: row[key] for key in keys if key in row}, **row}
+            for row, line in zip(keyed, chain(lines, repeat({})), strict=False)
+        ]
     if any(result.places):
-        for place, sample in zip(result.places, found.get("partial_unexpected_list") or (), strict=False):
-            yield {**place, **_named(sample, result.columns)}
-        return
+        pairs = zip(result.places, found.get("partial_unexpected_list") or (), strict=False)
+        return [{**place, **_named(sample, result.columns)} for place, sample in pairs]
     details = found.get("details")
-    listed = details.get("unexpected_rows") if isinstance(details, Mapping) else None
-    if keys := found.get("unexpected_index_column_names"):
-        listed = found.get("partial_unexpected_index_list") or found.get("unexpected_index_list")
-    for row in listed if isinstance(listed, list) else ():
-        if isinstance(row, Mapping):
-            yield {**{key: row[key] for key in keys or () if key in row}, **row}
+    return _records((details if isinstance(details, Mapping) else found).get("unexpected_rows"))
+
+
+def _records(listed: object) -> list[Row]:
+    return [row for row in listed[:_MOST_ROWS] if isinstance(row, Mapping)] if isinstance(listed, list) else []
 
 
 def _named(sample: object, columns: tuple[str, ...]) -> Row:
