@@ -79,6 +79,7 @@ def dump(report: Report, position: int, for_0x: bool = False) -> Document:
                 **{name: getattr(validation, name) for name in _VALIDATION_FIELDS},
                 "reading": list(validation.reading),
                 "version": validation.version,
+                "owner": validation.owner,
                 "schema": dict(validation.schema),
                 "identifier_columns": dict(validation.identifier_columns),
             },
@@ -103,6 +104,7 @@ def load(stored: Document) -> Validation:
     if ours:
         fields = {name: ours[name] for name in (*_VALIDATION_FIELDS, "schema", "identifier_columns")}
         fields |= {"reading": tuple(ours.get("reading", ())), "version": ours.get("version")}
+        fields["owner"] = ours.get("owner")
     else:
         identifiers = {key: part for key, part in identifiers.items() if part != "<DATAFRAME>"}
         fields = {"rows": _rows(results), "status": _status(results, stored["success"])}
