@@ -152,12 +152,11 @@ def _series(cells: Sequence[Cell], kind: Kind) -> pl.Series:
 def _with_counts(
     failures: Sequence[Failed], candidates: _Candidates, marks: Marks, findings: Findings, width: int
 ) -> list[Outcome]:
-    wheres = {
-        failed: [(), *(where for one in some for where in one.wheres)] for failed, some in candidates.items() if some
-    }
+    wheres = {failed: [where for one in candidates.get(failed, ()) for where in one.wheres] for failed in failures}
     pairs = list(islice(_equally_many(failures), _MOST_PAIRS))
-    asked = [Tally((failed,), mark, where) for failed in wheres for where in wheres[failed] for mark in (BAD, GOOD)]
-    asked += [Tally(some, BAD) for pair in pairs for some in (pair, pair[:1], pair[1:])]
+    asked = [Tally((failed,), mark, where) for failed in failures for where in wheres[failed] for mark in (BAD, GOOD)]
+    asked += [Tally(pair, BAD) for pair in pairs]
+    asked += [Tally((failed,), BAD) for tally in asked for failed in tally.failures]
     tallies, outcomes = list(dict.fromkeys(asked)), dict(findings.outcomes)
     for row in marks.counts(tallies) if tallies else ():
         key, counted = tuple(row[:width]), dict(zip(tallies, map(int, row[width:]), strict=True))
@@ -169,8 +168,8 @@ def _with_counts(
         ]
         results, same = list(outcomes[key].results), _same_rows(agreeing, counted)
         for failed in agreeing:
-            counts = {where: _counted(failed, where, counted) for where in wheres.get(failed, ())}
-            segments = choose(candidates[failed], counts, counts[()]) if counts else ()
+            counts = {where: _counted(failed, where, counted) for where in wheres[failed]}
+            segments = choose(candidates.get(failed, ()), counts, failed.counts[key])
             others = tuple(sorted(same[failed] - {failed.position}))
             results[failed.position] = evolve(results[failed.position], segments=segments, same_rows=others)
         outcomes[key] = evolve(outcomes[key], results=tuple(results))

@@ -60,4 +60,4 @@ class Marks(ABC):
 
     @abstractmethod
     def counts(self, tallies: Sequence[Tally]) -> Iterable[Sequence[Cell]]:
-        """Each partition, followed by its tallies."""
+        """Each partition that has a bad row, followed by its tallies. Only bad rows and those of segments count."""

@@ -59,7 +59,12 @@ class SqlMarks(Marks):
             is_marked = (marks[failed] >= _number(tally.mark) for failed in tally.failures)
             return sa.func.count(sa.case((sa.and_(*(holds[test] for test in tally.where), *is_marked), ONE)))
 
-        return self._dataset.snapshot.rows(sa.select(*labelled([*keys, *map(count, tallies)])).group_by(*keys))
+        # Most rows are good and in no segment, and are spared the many aggregates.
+        wheres = dict.fromkeys(tally.where for tally in tallies if tally.where)
+        inside = (sa.and_(*(holds[test] for test in where)) for where in wheres)
+        matters = sa.or_(*inside, *(mark == _number(BAD) for mark in marks.values()))
+        counted = sa.select(*labelled([*keys, *map(count, tallies)])).where(matters).group_by(*keys)
+        return self._dataset.snapshot.rows(counted)
 
     def _selected(
         self, failures: Sequence[Failed], values: Sequence[Sql]
