@@ -10,7 +10,7 @@ from prefect_dq.engine.check import Check
 from prefect_dq.engine.frames.foreign_keys import ForeignKeys
 from prefect_dq.engine.frames.uses import uses_of
 from prefect_dq.engine.matching.run import is_match, with_matches
-from prefect_dq.engine.outcome import Access, Outcome, Parting
+from prefect_dq.engine.outcome import Access, Outcome, Parting, renumbered
 from prefect_dq.model.partitions import Partitioning
 from prefect_dq.sources import Source
 
@@ -30,7 +30,8 @@ def evaluate(
 ) -> list[Outcome]:
     """An outcome for each chosen partition, or one for the whole source, with results in the checks' order."""
     ready = _ready(checks)
-    outcomes = _backend(source).evaluate([one for one in ready if not is_match(one)], source, partitioning, access)
+    own = [one for one in ready if not is_match(one)]
+    outcomes = [renumbered(one, own, checks) for one in _backend(source).evaluate(own, source, partitioning, access)]
     if any(map(is_match, ready)):
         outcomes = with_matches(ready, outcomes, source, partitioning, access)
     return _with_broken(checks, outcomes)

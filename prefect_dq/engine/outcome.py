@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Protocol, TypeVar
 
 import pandas as pd
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from prefect_dq.compat import gx
 from prefect_dq.model import limits
@@ -28,6 +28,16 @@ class Outcome:
     schema: Mapping[str, str] = field(factory=dict)
     reading: tuple[str, ...] = ()
     types: Mapping[str, ColumnType] = field(factory=dict)  # found only for a check on the schema
+
+
+def renumbered(outcome: Outcome, some: Sequence[Rule], among: Sequence[Rule]) -> Outcome:
+    """The outcome of `some` checks, whose `same_rows` are to be positions `among` all of them."""
+    if len(some) == len(among) or not any(result.same_rows for result in outcome.results):
+        return outcome
+    chosen = set(some)
+    positions = [position for position, check in enumerate(among) if check in chosen]
+    results = (evolve(one, same_rows=tuple(positions[at] for at in one.same_rows)) for one in outcome.results)
+    return evolve(outcome, results=tuple(results))
 
 
 def _no_reference(name: str) -> Source:

@@ -10,9 +10,10 @@ from attrs import evolve, field, frozen
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.evaluation import evaluate, loaded_for, parting
 from prefect_dq.engine.matching.run import is_match
-from prefect_dq.engine.outcome import Outcome, Parting
+from prefect_dq.engine.outcome import Outcome, Parting, renumbered
 from prefect_dq.engine.references.foreign_key import is_foreign_key
 from prefect_dq.formats.writers import write_batches
+from prefect_dq.model.care import is_muted
 from prefect_dq.model.errors import DataQualityError, ProjectError, masked_errors
 from prefect_dq.model.report import Quarantine, Report, Result, Validation, worst
 from prefect_dq.model.report.reasons import reasons
@@ -20,10 +21,11 @@ from prefect_dq.model.report.sentences import subject
 from prefect_dq.outputs.names import segment
 from prefect_dq.run.delivery import require_deliverable
 from prefect_dq.run.execution import checks_of, report_of
+from prefect_dq.run.explaining import explaining
 from prefect_dq.run.history import History
 from prefect_dq.run.jobs import Run
 from prefect_dq.run.references import References
-from prefect_dq.run.verdicts import Masks, counts_as_failure, judge, validation_of
+from prefect_dq.run.verdicts import Masks, counts_as_failure, judge, muted, stops, validation_of
 from prefect_dq.sources import Source
 from prefect_dq.sources.labels import labelled
 from prefect_dq.storage import lasting, locate
@@ -61,22 +63,30 @@ def split(run: Run, max_bad_fraction: float, quarantine: str | PathLike[str] | N
     row_checks = [check for check in checks if check.is_row_level]
     matches = [check for check in checks if is_match(check)]  # to which a row that was taken out would be missing
     others = [check for check in checks if not check.is_row_level and check not in matches]
-    with masked_errors(Masks(run).names):
+    masks = Masks(run)
+    with masked_errors(masks.names):
         source = loaded_for(checks, job.batch.source, access)
     with labelled(suite=job.suite.name):
-        parted = _part(parting(row_checks, source, REASONS, access), row_checks, run)
+        parted = _part(parting(row_checks, source, REASONS, explaining(access, job, run, masks)), row_checks, run)
         on_good = evaluate(others, parted.good, None, access)[0].results if others else ()
         on_all = evaluate(matches, source, None, access)[0].results if matches else ()
-    results = dict(zip((*row_checks, *others, *matches), (*parted.outcome.results, *on_good, *on_all), strict=True))
+    on_rows = renumbered(parted.outcome, row_checks, checks).results
+    results = dict(zip((*row_checks, *others, *matches), (*on_rows, *on_good, *on_all), strict=True))
     outcome = evolve(parted.outcome, results=tuple(results[check] for check in checks))
     whole = History(run).compared(job, checks, validation_of(job, outcome))
     results = dict(zip(checks, whole.results, strict=True))
     left = results | {
-        check: result
+        check: muted(result)
         for check, result in zip(row_checks, parted.on_good.results, strict=True)
         if results[check].status != "errored"
     }
-    validation = _judged(whole, left, parted, max_bad_fraction, run)
+    counted = parted.bad_rows
+    unmuted = [check for check in row_checks if not is_muted(check.spec.meta)]
+    if counted and counted / outcome.rows > max_bad_fraction and unmuted != row_checks:
+        # Rows that only a muted check took out must not fail the run.
+        with labelled(suite=job.suite.name):
+            counted = _part(parting(unmuted, source, REASONS, access), unmuted, run).bad_rows if unmuted else 0
+    validation = _judged(whole, left, parted, counted, max_bad_fraction, run)
 
     url, failures = None, []
     if quarantine and parted.bad_rows:
@@ -89,13 +99,15 @@ def split(run: Run, max_bad_fraction: float, quarantine: str | PathLike[str] | N
     return Split(parted.good.data, parted.bad.data, report), failures
 
 
-def _judged(whole: Validation, left: dict[Check, Result], parted: _Parted, most: float, run: Run) -> Validation:
-    """The verdict is that of the good rows. Those that were taken out only warn, while they are few enough."""
+def _judged(
+    whole: Validation, left: dict[Check, Result], parted: _Parted, counted: int, most: float, run: Run
+) -> Validation:
+    """The verdict is that of the good rows. Those that were taken out only warn, while `counted` are few enough."""
     rows, bad_rows = parted.outcome.rows, parted.bad_rows
     status, problem = judge(left.values(), rows, run.options)
-    unmet = [result for check, result in left.items() if check.is_row_level and _stops(result, run)]
-    if rows and bad_rows / rows > most:
-        problem = f"{bad_rows:,} of {rows:,} rows are bad, which is more than max_bad_fraction={most:g}."
+    unmet = [result for check, result in left.items() if check.is_row_level and stops(result, run.options)]
+    if rows and counted / rows > most:
+        problem = f"{counted:,} of {rows:,} rows are bad, which is more than max_bad_fraction={most:g}."
     elif rows and bad_rows == rows and not run.options.allow_empty:
         problem = "No good row is left. If that is fine, pass allow_empty=True."
     elif bad_rows and unmet:
@@ -104,10 +116,6 @@ def _judged(whole: Validation, left: dict[Check, Result], parted: _Parted, most:
     return evolve(
         whole, status=worst([status, "failed" if problem else "warned" if bad_rows else "passed"]), problem=problem
     )
-
-
-def _stops(result: Result, run: Run) -> bool:
-    return result.status == "failed" and counts_as_failure(result.severity, run.options.fail_on)
 
 
 def _reasons(checks: Sequence[Check], outcome: Outcome, run: Run) -> dict[Check, str]:

@@ -1,5 +1,6 @@
 """Numbers the partitions of a frame, so that one pass can count them all."""
 
+from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import cached_property
 
@@ -16,6 +17,7 @@ from prefect_dq.model.kinds import TIMES
 from prefect_dq.model.partitions import Partitioning, PartitionKey
 
 PARTITION = "partition"
+ROWS_A_SLICE = 2**17
 _ISO_DATE = r"^(\d{4}[-/]\d{2}[-/]\d{2})(?:[T ]|$)"
 
 
@@ -59,6 +61,22 @@ class Partitions:
         if self._table.in_memory:
             return self._table.lazy(names).with_columns(self._numbers)
         return self._join(names)
+
+    def mask(self, numbers: Sequence[int]) -> pl.Series:
+        """Which rows are in these partitions."""
+        if sum(self.rows[number] for number in numbers) == self._table.rows:
+            return pl.repeat(True, self._table.rows, eager=True)
+        is_inside = pl.col(PARTITION).is_in(numbers).fill_null(False)
+        return self.lazy([]).select(is_inside).collect(engine="streaming").to_series()
+
+    def slices(self) -> Iterator[tuple[int, pl.Series]]:
+        """Where each slice of the rows starts, and its partition numbers."""
+        starts = range(0, rows := self._table.rows, ROWS_A_SLICE)
+        if self.is_whole:
+            zeros = pl.zeros(min(rows, ROWS_A_SLICE), pl.UInt8, eager=True)
+            return ((start, zeros.head(rows - start)) for start in starts)
+        batches = self.lazy([]).select(PARTITION).collect_batches(chunk_size=ROWS_A_SLICE, engine="streaming")
+        return zip(starts, (batch.to_series() for batch in batches), strict=True)
 
     @cached_property
     def positions(self) -> list[Positions | None]:

@@ -1,7 +1,6 @@
 """Sorts the sampled cells of a column into bins: its categories, its days, null or not, or spans of its numbers."""
 
 from collections.abc import Callable, Iterator
-from datetime import date
 from math import log
 from typing import NamedTuple
 
@@ -50,6 +49,7 @@ class Spans(NamedTuple):
 
 def bins_of(cells: pl.Series) -> Iterator[Values | Spans]:
     name, dtype = cells.name, cells.dtype
+    cells = cells.alias("")  # Polars would take a name such as `^a$` for a pattern
     if dtype.is_float():
         cells = cells.fill_nan(None)
     if cells.null_count() == len(cells) or dtype == pl.Object:
@@ -58,37 +58,34 @@ def bins_of(cells: pl.Series) -> Iterator[Values | Spans]:
         codes = cells.is_null().to_numpy().astype(np.intp) + 1
         yield Values(name, codes, 3, _COST_OF_NULL, lambda code: NotNull(name) if code == 1 else Is(name, None))
     if dtype in (pl.Date, pl.Datetime):
-        yield _days(cells.dt.date(), is_text=False)
+        yield _days(name, cells.dt.date(), is_text=False)
     elif dtype in (pl.String, pl.Categorical, pl.Enum):
-        yield _texts(cells.cast(pl.String))
+        yield _texts(name, cells.cast(pl.String))
     elif dtype == pl.Boolean:
-        yield _categories(cells, 0, lambda value: Is(name, value))
+        yield _categories(name, cells, 0, lambda value: Is(name, value))
     elif dtype.is_numeric():
-        yield from _numbers(cells)
+        yield from _numbers(name, cells)
 
 
-def _categories(cells: pl.Series, cost: float, test: Callable[..., Test]) -> Values:
+def _categories(name: str, cells: pl.Series, cost: float, test: Callable[..., Test]) -> Values:
     codes = cells.rank("dense").fill_null(0).to_numpy().astype(np.intp)
     size = int(codes.max()) + 1
-    return Values(cells.name, codes, size, cost + log(size), lambda code: test(cells[int(np.argmax(codes == code))]))
+    return Values(name, codes, size, cost + log(size), lambda code: test(cells[int(np.argmax(codes == code))]))
 
 
-def _days(days: pl.Series, is_text: bool) -> Values:
-    def on(day: date) -> Test:
-        return OnDay(days.name, day, is_text)
-
-    return _categories(days, _COST_OF_DAY, on)
+def _days(name: str, days: pl.Series, is_text: bool) -> Values:
+    return _categories(name, days, _COST_OF_DAY, lambda day: OnDay(name, day, is_text))
 
 
-def _texts(texts: pl.Series) -> Values:
+def _texts(name: str, texts: pl.Series) -> Values:
     if texts.drop_nulls().head(10).str.contains(_ISO_DAY).all():
-        return _days(texts.str.extract(_ISO_DAY).str.to_date("%Y-%m-%d", strict=False), is_text=True)
-    found = _categories(texts, 0, lambda value: Is(texts.name, value))
+        return _days(name, texts.str.extract(_ISO_DAY).str.to_date("%Y-%m-%d", strict=False), is_text=True)
+    found = _categories(name, texts, 0, lambda value: Is(name, value))
     is_long = texts.str.len_bytes().to_numpy() > _LONGEST_CATEGORY
     return found._replace(codes=np.where(is_long, 0, found.codes))
 
 
-def _numbers(cells: pl.Series) -> Iterator[Values | Spans]:
+def _numbers(name: str, cells: pl.Series) -> Iterator[Values | Spans]:
     numbers = cells.cast(pl.Float64).to_numpy()
     order = np.argsort(numbers)[: len(cells) - cells.null_count()]
     ranked = numbers[order]
@@ -106,10 +103,10 @@ def _numbers(cells: pl.Series) -> Iterator[Values | Spans]:
     if is_exact and (distinct == np.floor(distinct)).all():
         cost = _COST_OF_NUMBER / 2 + log(len(distinct))
         codes = coded(np.cumsum(is_new))
-        yield Values(cells.name, codes, len(distinct) + 1, cost, lambda code: Is(cells.name, int(distinct[code - 1])))
+        yield Values(name, codes, len(distinct) + 1, cost, lambda code: Is(name, int(distinct[code - 1])))
     if len(distinct) > 2 and max(-finite[0], finite[-1]) < _LARGEST_EXACT:
         cuts = _round_cuts(finite)
-        yield Spans(cells.name, coded(np.searchsorted(cuts, ranked, side="right") + 1), cuts)
+        yield Spans(name, coded(np.searchsorted(cuts, ranked, side="right") + 1), cuts)
 
 
 def _round_cuts(ranked: Numbers) -> Numbers:

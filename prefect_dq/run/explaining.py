@@ -1,0 +1,24 @@
+"""Which columns may say where a failure's bad rows are."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from attrs import evolve
+
+from prefect_dq.engine.outcome import Access, Outcome
+from prefect_dq.run.jobs import Job, Run
+from prefect_dq.run.verdicts import Masks, validation_of
+
+
+def explaining(access: Access, job: Job, run: Run, masks: Masks) -> Access:
+    return evolve(access, nameable=partial(_nameable, job, masks)) if run.options.explain else access
+
+
+def _nameable(job: Job, masks: Masks, outcome: Outcome, columns: Sequence[str]) -> list[str]:
+    """Those whose value the masks would let stand as a batch's identifier, so that the two can never disagree."""
+    if not masks.names:
+        return list(columns)
+    schema = {**dict.fromkeys(columns, ""), **outcome.schema}
+    trial = evolve(validation_of(job, outcome), identifiers=dict.fromkeys(columns, True), schema=schema)
+    shown = masks(trial).identifiers
+    return [name for name in columns if shown[name] is True]
