@@ -96,7 +96,8 @@ class SqlMarks(Marks):
         return dataset.judged(rows) if rows.name == JUDGED_ROWS else not_ignored(rows, dataset.planner, self._columns)
 
     def _cell(self, name: str) -> Sql:
-        dialect, kind, column = self._dialect, self._columns.kinds[name], sa.column(name)
+        dialect, kind = self._dialect, self._columns.kinds[name]
+        column: Sql = sa.column(name)
         with suppress(CannotEvaluate):
             self._columns.require_plain(name)
             if kind in TIMES:
