@@ -6,7 +6,7 @@ Runs may arrive twice and in any order, and a dataset's record stays the same si
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from prefect_dq.model.report import worst
+from prefect_dq.model.report import ResultStatus, worst
 from prefect_dq.model.report.anchors import anchor
 from prefect_dq.model.report.findings import ResultGroup, Section
 from prefect_dq.model.report.sentences import problems
@@ -16,7 +16,7 @@ from prefect_dq.outputs.names import lasting, lasting_folder, lasting_identifier
 
 TREND_RUNS = 30
 MOST_REGULAR, MOST_ONE_OFF = 500, 150  # of the failing datasets, and as many of the others
-FAILING = ("failed", "errored")
+FAILING: tuple[ResultStatus, ...] = ("failed", "errored")
 
 _WORST_FIRST = (*FAILING, "warned", "muted", "passed")
 _RHYTHM_HOURS, _RHYTHM_RUNS = 22 * 24, 12
