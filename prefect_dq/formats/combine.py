@@ -77,7 +77,10 @@ class Parts:
 
     def origins(self, names: Sequence[str | None]) -> list[Origin]:
         """Once the table has been read."""
-        return [file.origin(name, self.rows[file]) for name, file in zip(names, self.files, strict=True)]
+        return [
+            Origin(name, self.rows[file], file.starts, file.format == "excel", "filters" in file.options)
+            for name, file in zip(names, self.files, strict=True)
+        ]
 
     def gather(self, keep: Callable[[pd.DataFrame], T], in_chunks: bool = False) -> list[T]:
         """`keep(frame)` for each piece."""

@@ -11,7 +11,6 @@ import pandas as pd
 
 from prefect_dq.formats import DELIMITED, ReaderOptions, header
 from prefect_dq.formats.cells import EMPTY, NULL_WORDS, ColumnTypes, Positions, null_values
-from prefect_dq.formats.origins import runs_of
 from prefect_dq.formats.rows import Record, Survey, is_skipped, records
 from prefect_dq.formats.table_file import BLANK_LINES, IS_OLDER_PANDAS, SPARE_COLUMNS, Piece, TableFile
 
@@ -79,8 +78,7 @@ class DelimitedFile:
             if found.width > 1:
                 file.note("Read each cell of nothing but spaces as null{where}, as a whole row is like that.", times=1)
 
-        if (options.get("lineterminator") or "\n") in "\r\n":
-            file.runs[:] = [*found.runs, runs_of(gaps["line"][is_row])]
+        file.starts.add(gaps["line"][is_row])
         rows = found.filled + int(is_row.sum())
         file.require_dense(rows, found.width, file.path.stat().st_size, "Remove the rows of bare separators.")
         skipped = set(gaps["number"][~is_row & ~is_blank & is_inside].tolist())

@@ -14,7 +14,6 @@ import pandas as pd
 
 from prefect_dq.formats import ReaderOptions, header
 from prefect_dq.formats.compression import check_unpacked_size
-from prefect_dq.formats.origins import runs_of
 from prefect_dq.formats.rows import is_skipped
 from prefect_dq.formats.table_file import SPARE_COLUMNS, TableFile
 from prefect_dq.model.errors import ProjectError
@@ -57,7 +56,7 @@ def read_sheet(file: TableFile) -> tuple[pd.DataFrame, pd.DataFrame]:
                     f"the formula in cell {cell} has no stored value. "
                     "Open the file in a spreadsheet program and save it, or write values in place of formulas."
                 )
-    file.runs[:] = [runs_of(numbers[: options.get("nrows")][: -(options.get("skipfooter") or 0) or None])]
+    file.starts.add(numbers[: options.get("nrows")][: -(options.get("skipfooter") or 0) or None])
     if file.declared:
         return typed, cells
     spare = [name for name in cells if str(name).startswith("Unnamed: ") and _is_empty(list(cells[name]))]

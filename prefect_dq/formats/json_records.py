@@ -11,7 +11,6 @@ import polars as pl
 
 from prefect_dq.formats import Uses
 from prefect_dq.formats.cells import exact_column, examine, is_large
-from prefect_dq.formats.origins import runs_of
 from prefect_dq.formats.table_file import BLANK_LINES, IS_OLDER_PANDAS, TableFile
 
 
@@ -122,7 +121,7 @@ def _documents(file: TableFile, text: str) -> list[Any]:
             else:
                 blank.append(line)
         file.note(BLANK_LINES, blank)
-        file.runs[:] = [runs_of(np.delete(np.arange(line + 1), [0, *blank]))]
+        file.starts.add(np.delete(np.arange(line + 1), [0, *blank]))
         return documents
     except json.JSONDecodeError as error:
         problem = f"line {line or error.lineno} is not valid JSON ({error.msg}). Fix that line"

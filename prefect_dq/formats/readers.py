@@ -25,7 +25,6 @@ from prefect_dq.formats.cells import (
 from prefect_dq.formats.delimited import DelimitedFile
 from prefect_dq.formats.excel import ErrorText, read_sheet, untyped
 from prefect_dq.formats.json_records import read_json
-from prefect_dq.formats.origins import runs_of
 from prefect_dq.formats.parquet import read_parquet
 from prefect_dq.formats.table_file import BLANK_LINES, Piece, TableFile
 
@@ -151,7 +150,7 @@ def _read_as_written(file: TableFile) -> tuple[pd.DataFrame, pd.DataFrame]:
         if file.options.get("skip_blank_lines", True):
             file.note(BLANK_LINES, [number for number, line in enumerate(lines, 1) if not line.strip()])
         if not header.is_placed(file):
-            file.runs[:] = [runs_of([number for number, line in enumerate(lines, 1) if line.strip()][1:])]
+            file.starts.add([number for number, line in enumerate(lines, 1) if line.strip()][1:])
             layout = {name: value for name, value in file.options.items() if name in _FIXED_LAYOUT}
             top = pd.read_fwf(file.path, **defaults | layout, header=None, dtype=str, nrows=50, na_filter=False)
             header.require_distinct_names(file, rows := top.to_numpy().tolist())

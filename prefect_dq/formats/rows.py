@@ -21,7 +21,6 @@ from numpy.typing import NDArray
 from prefect_dq.formats import ReaderOptions
 from prefect_dq.formats.cells import KINDS, PADDING, THREE_DECIMALS, Cells, Positions, tally, tally_three_decimals
 from prefect_dq.formats.header import is_placed, repeated_header
-from prefect_dq.formats.origins import Runs, runs_of
 from prefect_dq.formats.table_file import TableFile
 
 BLOCK_BYTES = 2**20
@@ -134,10 +133,8 @@ class _Rows(NamedTuple):
 class _Found(NamedTuple):
     counts: Positions
     gaps: NDArray[Any]
-    filled: int
-    runs: Runs  # of the filled rows
-    last_line: int  # of the last filled row
-    last_label: str  # its first cell
+    lines: Positions  # of the filled rows
+    last_label: str  # the first cell of the last of them
     ragged: tuple[int, int] | None  # the line and width of the first such row
     repeat: int | None  # the line on which the header comes again
 
@@ -150,7 +147,6 @@ class Survey:
         self.filled = self.last_line = 0
         self.last_label = ""
         self.bad_lines: list[int] = []
-        self.runs: list[Runs] = []
         self._gaps = [np.empty(0, _GAP)]
         with file.path.open(encoding="utf-8-sig", newline="") as text:
             rows = self._below_header(records(text, options, file))
@@ -252,11 +248,11 @@ class Survey:
             cells = cells.only(np.repeat(is_filled, widths))
         lines, counts = rows.lines[is_filled], tally(cells, width)
         if not len(lines):
-            return _Found(counts, gaps, 0, runs_of(lines), 0, "", ragged, None)
+            return _Found(counts, gaps, lines, "", ragged, None)
         if self._options["sep"] != ",":
             counts[:, THREE_DECIMALS] = tally_three_decimals(cells, width)
         repeat = next((lines[at] for at in self._like_header(cells)), None)
-        return _Found(counts, gaps, len(lines), runs_of(lines), lines[-1], cells.cell(-width), ragged, repeat)
+        return _Found(counts, gaps, lines, cells.cell(-width), ragged, repeat)
 
     def _like_header(self, cells: Cells) -> Sequence[int]:
         file = self._file
@@ -286,10 +282,11 @@ class Survey:
         found.gaps["line"] += line
         self._gaps.append(found.gaps)
         self.counts += found.counts
-        if found.filled:
-            self.filled += found.filled
-            self.runs.append(found.runs + np.array([line, 0]))
-            self.last_line, self.last_label = line + found.last_line, found.last_label
+        if len(found.lines):
+            self.filled += len(found.lines)
+            self.last_line, self.last_label = line + found.lines[-1], found.last_label
+            if (self._options.get("lineterminator") or "\n") in "\r\n":  # or else they are not an editor's lines
+                self._file.starts.add(line + found.lines)
 
 
 def _without_last(rows: Iterator[Record], count: int) -> Iterator[Record]:

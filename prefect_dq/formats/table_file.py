@@ -5,12 +5,11 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, TypeVar
 
-import numpy as np
 import pandas as pd
 from attrs import field, frozen
 
 from prefect_dq.formats import ReaderOptions
-from prefect_dq.formats.origins import Origin, Runs
+from prefect_dq.formats.origins import RowStarts
 from prefect_dq.model import limits
 from prefect_dq.model.errors import DataQualityError, ProjectError, SourceError
 
@@ -50,20 +49,13 @@ class TableFile:
     declared: bool
     partition: Mapping[str, str | int | None] = field(factory=dict)
     notes: dict[str, Note] = field(factory=dict)  # by sentence, so that a second read adds nothing
-    runs: list[Runs] = field(factory=list, init=False)  # the lines on which its rows start, if its reader can tell
+    starts: RowStarts = field(factory=RowStarts, init=False)  # filled by a reader that can tell
 
     def note(self, sentence: str, lines: Iterable[int] = (), times: int | None = None) -> None:
         """Records a change. `sentence` holds no cell, and may hold `{count}`, `{s}` for a plural, and `{where}`."""
         lines = list(lines)
         if times := len(lines) if times is None else times:
             self.notes[sentence] = Note(times, lines[:_LINES_NAMED])
-
-    def origin(self, name: str | None, rows: int) -> Origin:
-        """Its lines are trusted only if there is one for each of the `rows` that were read."""
-        is_sheet = self.format == "excel"
-        if self.runs and (runs := np.concatenate(self.runs))[:, 1].sum() == rows:
-            return Origin(name, rows, runs, counts_lines=not is_sheet)
-        return Origin(name, rows, None if is_sheet or "filters" in self.options else np.array([[1, rows]]))
 
     def folder_columns(self, own: Collection[Hashable]) -> dict[str, str | int | None]:
         """What its `name=value` folders add to its own columns."""

@@ -12,9 +12,9 @@ from prefect_dq.engine.check import Check
 from prefect_dq.engine.frames.table import Positions, Table
 from prefect_dq.engine.outcome import Outcome
 from prefect_dq.engine.places import Place, placed, sample_count, unique_key
-from prefect_dq.formats.origins import Origin, lines_at
+from prefect_dq.formats.origins import Origin
 from prefect_dq.model.report import Result
-from prefect_dq.model.report.results import FILE, INDEX, LINE, ROW
+from prefect_dq.model.report.results import FILE, INDEX
 from prefect_dq.sources.base import OpenFrame
 
 
@@ -63,9 +63,5 @@ def _in_files(positions: Positions, origins: Sequence[Origin]) -> Iterator[Place
     """`positions` are in order."""
     ends = np.cumsum([origin.rows for origin in origins])
     for origin, end, own in zip(origins, ends, np.split(positions, np.searchsorted(positions, ends)), strict=False):
-        file = {FILE: origin.name} if origin.name else {}
-        if origin.runs is None:
-            yield from [file] * len(own)
-        elif len(own):
-            numbers = lines_at(origin.runs, own - (end - origin.rows)).tolist()
-            yield from ({**file, LINE if origin.counts_lines else ROW: number} for number in numbers)
+        for place in origin.places(own - (end - origin.rows)) if len(own) else ():
+            yield {FILE: origin.name, **place} if origin.name else place
