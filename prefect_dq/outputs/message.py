@@ -144,7 +144,7 @@ def _lines(troubles: Sequence[_Trouble], started_at: datetime, values: bool) -> 
 def _heading(part: Section, batches: Sequence[Validation], values: bool) -> str:
     names = list(dict.fromkeys(filter(None, (_batch_name(batch, values) for batch in batches))))
     more = f" and {len(names) - _MOST_BATCHES:,} more" if len(names) > _MOST_BATCHES else ""
-    sources = {one.source for one in part.validations}
+    sources = {one.source for one in batches}
     where = [_file_name(*sources) if len(sources) == 1 else "", "; ".join(names[:_MOST_BATCHES]) + more]
     shown = ", ".join(words for words in where if words and words != part.asset)
     return f"{visible(part.suite, 80)} on {visible(part.asset, 80)}{f' ({shown})' if shown else ''}"

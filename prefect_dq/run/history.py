@@ -135,7 +135,7 @@ class History:
 
     @cached_property
     def _recent(self) -> Recent | None:
-        return self._store and Recent(self._store)
+        return None if self._store is None else Recent(self._store)
 
 
 def _expects_more_data(check: Check) -> bool:

@@ -58,7 +58,7 @@ class _Streaks:
         if self._has_more and self._limit < KEPT and not (is_settled and series):
             self._limit, self._by_series = KEPT, None
             return self._start(batch, position)
-        if self._is_crowded and start == self._now:
+        if self._is_crowded and start == self._now and (series is None or batch.identifier_columns):
             # The last run's failure may be among the partitions that the index had no room for.
             own_runs = self._store.recent(batch.suite, batch.asset, batch.identifiers, limit=_GLANCE)
             start = _walk(result, batch, own_runs, self._now)[0]
@@ -94,7 +94,9 @@ def _walk(result: Result, batch: Validation, earlier: Iterable[Earlier], now: da
 
 def _same_check(result: Result, batch: Validation, earlier: Validation) -> Iterator[Result]:
     """Its bounds may have changed, as a parameter's do. It is not taken for a twin that the suite still has."""
-    alike = [other for other in earlier.results if _subject(other) == _subject(result)]
+    alike = [
+        other for other in earlier.results if other.columns == result.columns and _subject(other) == _subject(result)
+    ]
     if exact := [other for other in alike if other.kwargs == result.kwargs]:
         yield exact[0]
     elif len(changed := [other for other in alike if all(other.kwargs != one.kwargs for one in batch.results)]) == 1:
@@ -102,7 +104,7 @@ def _same_check(result: Result, batch: Validation, earlier: Validation) -> Itera
 
 
 def _subject(result: Result) -> tuple[object, ...]:
-    return result.type, result.columns, *map(result.kwargs.get, ("row_condition", "rule", "statistic", "reference"))
+    return result.type, *map(result.kwargs.get, ("row_condition", "rule", "statistic", "reference"))
 
 
 def _indexed_as(batch: Validation) -> str:

@@ -6,6 +6,8 @@ from contextlib import suppress
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from prefect import flow
+from prefect.blocks.notifications import CustomWebhookNotificationBlock
 
 from prefect_dq import DeliveryFailed, ProjectError, QualityPolicy, ValidationFailed, quality_gate, validate
 from prefect_dq.cli import main
@@ -114,12 +116,27 @@ def test_what_a_gate_did_not_reach_has_not_recovered(webhook, routes, tmp_path):
 @pytest.mark.parametrize("kind", ["block", "file"])
 def test_a_policy_routes_too(webhook, routes, tmp_path, monkeypatch, kind):
     monkeypatch.setenv("PAY_URL", routes["pay"])
-    (file := tmp_path / "policy.yml").write_text(f"notify:\n  pay: ${{PAY_URL}}\n  '*': {routes['*']}\n")
+    (file := tmp_path / "policy.yml").write_text(f"notify:\n  pay: ['${{PAY_URL}}']\n  '*': {routes['*']}\n")
     block = QualityPolicy(notify=routes)
     assert "127.0.0.1" not in repr(block)
     with quality_gate(config=block if kind == "block" else file, on_failure="continue"):
         validate.fn(trips("fare", "tip"), owned())
     assert named(webhook) == {"pay": [["fare"]], "rest": [["tip"]]}
+
+
+def test_saved_blocks_route_and_one_that_is_loaded_twice_is_one_target(webhook, routes, prefect_server):
+    name = f"owners-{webhook.server_port}"
+    QualityPolicy(notify=routes).save(name)
+    CustomWebhookNotificationBlock(name="hook", url=f"{webhook.url}/both", json_data={"message": "{{body}}"}).save(name)
+
+    @flow
+    def nightly():
+        with quality_gate(config=name, on_failure="continue"):
+            twice = {owner: CustomWebhookNotificationBlock.load(name) for owner in ("pay", "geo")}
+            validate(trips("fare", "zone"), owned(), notify=twice)
+
+    nightly()
+    assert named(webhook) == {"both": [["fare", "zone"]], "pay": [["fare"]], "geo": [["zone"]]}
 
 
 def test_the_command_routes_too(webhook, routes, tmp_path):
