@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from itertools import count, groupby
 from pathlib import Path
 from typing import Any, TypeVar
@@ -70,6 +71,12 @@ class Parts:
         for text in filter(None, self._texts) if len(files) > 1 and "index_col" not in files[0].options else ():
             agreement.check_columns(text.file, list(dict.fromkeys([*text.counts, *text.file.partition])))
         self.types = ColumnTypes(list(filter(None, self._texts)), wanted, uses)
+
+    def of_columns(self, wanted: Wanted) -> "Parts":
+        """The same files for other columns, with no second survey of their text."""
+        others = copy(self)
+        others.rows, others.types = {}, ColumnTypes(list(filter(None, self._texts)), wanted, self.types.uses)
+        return others
 
     def reading(self) -> tuple[str, ...]:
         """What was left out or reinterpreted, once the table has been read."""

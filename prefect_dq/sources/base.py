@@ -151,6 +151,8 @@ class OpenFrame(NamedTuple):
     nulled: Mapping[str, Sequence[str]] = {}  # for each column, the words that became null before a suite was known
     is_ordered: bool = True  # false where the rows come in an order that means nothing
     origins: Sequence[Origin] = ()  # the files that the rows came from, in their order
+    # Reads columns that were not wanted at first, of these very rows. It lasts for as long as `frame` does.
+    others: Callable[[Collection[str]], object] | None = None
 
 
 class FrameSource(Source):

@@ -6,7 +6,8 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
+from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Self
 
 from attrs import evolve, field, frozen
@@ -20,6 +21,8 @@ from prefect_dq.storage.listing import find_files
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from prefect_dq.formats.combine import Parts
 
 
 # Past these sizes, data that is opened for validation is streamed.
@@ -151,10 +154,9 @@ def read_frame(
 @contextmanager
 def open_frame(data: FileData, columns: Collection[str] | None, uses: Uses = _NO_SUITE) -> Iterator[OpenFrame]:
     """The data as `read_frame` types it: in pandas if it is small, or as a Polars scan that lasts for the block."""
-    from prefect_dq.formats.combine import Parts, scan_parquet, spool
-    from prefect_dq.formats.parquet import count_cells, has_struct, suits_polars
+    from prefect_dq.formats.combine import Parts
     from prefect_dq.formats.readers import LOADED_TEXT
-    from prefect_dq.sources.staging import staged
+    from prefect_dq.sources.staging import PART_BYTES, staged
 
     columns = None if columns is None else _InAnyCase(str(name).casefold() for name in columns)
     with_parents = columns and _InAnyCase(columns.union(*map(parents_of, columns)))
@@ -163,16 +165,34 @@ def open_frame(data: FileData, columns: Collection[str] | None, uses: Uses = _NO
     with staged(found, data, with_parents, uses) as (files, scratch):
         if any(file.format not in (*DELIMITED, *LOADED_TEXT) for file in files):  # text has no fields
             columns = with_parents
-        parts, scan = Parts(files, columns, uses), None
-        share = _SHARE_BESIDE_ANOTHER if uses.shares_memory else 1
-        if all(file.format == "parquet" and not file.options for file in files):
-            is_large = sum(count_cells(file, columns) for file in files) > IN_MEMORY_PARQUET_CELLS * share
-            # In pandas a struct is a dict, which has lost the types of its fields.
-            wants_scan = is_large or has_struct(files[0], columns)
-            if wants_scan and all(suits_polars(file, columns) for file in files):
-                scan = scan_parquet(parts, scratch)
-        elif sum(file.path.stat().st_size for file in files) > IN_MEMORY_BYTES * share:
-            scan = None if any(file.format in LOADED_TEXT for file in files) else spool(parts, scratch)
-        frame = parts.load() if scan is None else scan
+        parts, share = Parts(files, columns, uses), _SHARE_BESIDE_ANOTHER if uses.shares_memory else 1
+        frame = _frame_of(parts, scratch, IN_MEMORY_PARQUET_CELLS * share, IN_MEMORY_BYTES * share)
         origins = parts.origins([None] if keys == [locate(data.url).name] else keys)
-        yield OpenFrame(frame, parts.columns, parts.reading(), origins=origins)
+
+        def others(names: Collection[str]) -> object:
+            folder = Path(mkdtemp(dir=scratch))
+            return _frame_of(parts.of_columns(set(names)), folder, 0, IN_MEMORY_BYTES * _SHARE_BESIDE_ANOTHER)
+
+        # Of a large Parquet object, only the wanted columns were fetched.
+        has_holes = any(
+            file.format == "parquet" and not location.local_path and entry.size > PART_BYTES
+            for file, (entry, location) in zip(files, found, strict=True)
+        )
+        yield OpenFrame(frame, parts.columns, parts.reading(), origins=origins, others=None if has_holes else others)
+
+
+def _frame_of(parts: Parts, scratch: Path, most_cells: float, most_bytes: float) -> object:
+    """A scan where Parquet has more cells, or other files more bytes, than are to be loaded."""
+    from prefect_dq.formats.combine import scan_parquet, spool
+    from prefect_dq.formats.parquet import count_cells, has_struct, suits_polars
+    from prefect_dq.formats.readers import LOADED_TEXT
+
+    files, columns, scan = parts.files, parts.types.wanted, None
+    if all(file.format == "parquet" and not file.options for file in files):
+        is_large = sum(count_cells(file, columns) for file in files) > most_cells
+        # In pandas a struct is a dict, which has lost the types of its fields.
+        if (is_large or has_struct(files[0], columns)) and all(suits_polars(file, columns) for file in files):
+            scan = scan_parquet(parts, scratch)
+    elif sum(file.path.stat().st_size for file in files) > most_bytes:
+        scan = None if any(file.format in LOADED_TEXT for file in files) else spool(parts, scratch)
+    return parts.load() if scan is None else scan

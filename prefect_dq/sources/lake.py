@@ -153,7 +153,7 @@ class LakeTable(FrameSource):
     @contextmanager
     def open(self, columns: Collection[str] | None, uses: Uses) -> Iterator[OpenFrame]:
         with self._copied(columns) as copy, copy.open(None, uses) as opened:
-            yield opened._replace(columns=self._schema().names, is_ordered=False, origins=())
+            yield opened._replace(columns=self._schema().names, is_ordered=False, origins=(), others=None)
 
     @contextmanager
     def _copied(self, columns: Collection[str] | None) -> Iterator[FileData]:

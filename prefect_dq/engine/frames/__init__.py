@@ -1,17 +1,19 @@
 """The backend for pandas, Polars and Arrow frames, and for files."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import reduce
 from operator import or_
 from typing import ClassVar
 
 import polars as pl
+from attrs import evolve
 
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.column_types import with_types
+from prefect_dq.engine.frames.explaining import with_explanations
 from prefect_dq.engine.frames.foreign_keys import ForeignKeys
-from prefect_dq.engine.frames.run import outcomes_of
+from prefect_dq.engine.frames.run import FrameRun, outcomes_of
 from prefect_dq.engine.frames.scope import matches
 from prefect_dq.engine.frames.table import table_of
 from prefect_dq.engine.frames.types import held_types
@@ -19,7 +21,7 @@ from prefect_dq.engine.frames.uses import columns_read, uses_of
 from prefect_dq.engine.outcome import Access, Outcome
 from prefect_dq.model.errors import NeedsGx
 from prefect_dq.model.partitions import Partitioning
-from prefect_dq.sources.base import FrameSource
+from prefect_dq.sources.base import FrameSource, OpenFrame
 from prefect_dq.sources.frames import Frame
 
 _NO_TEXT = pl.Series(dtype=pl.String)
@@ -33,14 +35,22 @@ def evaluate(
     keys = ForeignKeys(checks, access, opens_every_row=narrowed is source)
     if columns is not None:
         columns.update(keys.own_columns)
-    with narrowed.open(columns, keys.added_to(uses_of(checks))) as opened:
+    uses = keys.added_to(uses_of(checks))
+
+    def rerun(failed: Sequence[Check], stack: ExitStack) -> tuple[FrameRun, OpenFrame]:
+        whole = stack.enter_context(narrowed.open(None, evolve(uses, shares_memory=True)))
+        table = table_of(whole.frame, whole.columns)
+        return outcomes_of(failed, table, partitioning, whole, keys, keep_violations=False)[1], whole
+
+    with narrowed.open(columns, uses) as opened:
         table = table_of(opened.frame, opened.columns)
-        outcomes, _ = outcomes_of(checks, table, partitioning, opened, keys, keep_violations=False)
+        outcomes, run = outcomes_of(checks, table, partitioning, opened, keys, keep_violations=False)
+        outcomes = with_explanations(checks, outcomes, run, opened, partitioning, access, rerun)
         return with_types(checks, outcomes, lambda _: held_types(table, from_file=opened.columns is not None))
 
 
 def parting(checks: Sequence[Check], source: Frame, column: str, access: Access) -> "FrameParting":
-    return FrameParting(checks, source, column, ForeignKeys(checks, access))
+    return FrameParting(checks, source, column, access)
 
 
 class FrameParting:
@@ -48,8 +58,9 @@ class FrameParting:
 
     most_rounds: ClassVar[int] = 50
 
-    def __init__(self, checks: Sequence[Check], whole: Frame, column: str, keys: ForeignKeys) -> None:
-        self._checks, self._column, self._keys = checks, column, keys
+    def __init__(self, checks: Sequence[Check], whole: Frame, column: str, access: Access) -> None:
+        self._checks, self._column, self._access = checks, column, access
+        self._keys = ForeignKeys(checks, access)
         self._is_lazy = isinstance(whole.frame, pl.LazyFrame)
         self._good = self._bad = self._whole = whole.collected()
         self._violations: dict[Check, pl.Series] = {}
@@ -59,8 +70,11 @@ class FrameParting:
     def check_good(self) -> Outcome:
         whole = None if self._good is self._whole else table_of(self._whole.frame)
         table, read = table_of(self._good.frame, whole=whole), self._good.noted()
-        (outcome,), self._violations = outcomes_of(self._checks, table, None, read, self._keys, keep_violations=True)
-        return outcome
+        outcomes, run = outcomes_of(self._checks, table, None, read, self._keys, keep_violations=True)
+        self._violations = run.violations
+        if self._good is self._whole:
+            outcomes = with_explanations(self._checks, outcomes, run, read, None, self._access)
+        return outcomes[0]
 
     def take_out(self, reasons: Mapping[Check, str]) -> bool:
         found = {check: self._violations[check] for check in reasons if check in self._violations}

@@ -1,6 +1,7 @@
 """Foreign keys on a frame or file, as anti-joins."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from prefect_dq.engine.check import Check
 from prefect_dq.engine.frames.aggregates import python_values
 from prefect_dq.engine.frames.compile import Compiled, no_samples, sample_limit, samples
 from prefect_dq.engine.frames.partitions import PARTITION, Partitions
+from prefect_dq.engine.frames.places import at_positions
 from prefect_dq.engine.frames.scope import matches
 from prefect_dq.engine.frames.table import Table
 from prefect_dq.engine.outcome import Access
@@ -54,9 +56,9 @@ class ForeignKeys:
         return with_keys(uses, self.own_columns, keeping_word, codes)
 
     def results(
-        self, check: Check, table: Table, partitions: Partitions, read: OpenFrame, keep_violations: bool
-    ) -> tuple[list[Result], pl.Series | None]:
-        """A result for each partition, and with `keep_violations` which rows are orphans."""
+        self, check: Check, table: Table, partitions: Partitions, read: OpenFrame
+    ) -> tuple[list[Result], Callable[[], pl.Series]]:
+        """A result for each partition, and what finds the rows that are orphans."""
         if check in self.problems:
             raise CannotEvaluate(self.problems[check])
         self._require_word_kept(check, table, read.nulled)
@@ -70,7 +72,7 @@ class ForeignKeys:
             unmatched = unmatched.collect().lazy()
 
         compiled = Compiled(check.judge, None, samples=_sample_names(check))
-        orphans, limit = unmatched.drop_nulls(list(keys)), None if keep_violations else sample_limit(compiled)
+        orphans, limit = unmatched.drop_nulls(list(keys)), sample_limit(compiled)
         first_rows = pl.col(_ROW) if limit is None else pl.col(_ROW).bottom_k(limit)
         totals, commonest, positions = pl.collect_all(
             [
@@ -88,14 +90,13 @@ class ForeignKeys:
         places = [np.sort(part.to_numpy().astype(np.int64)) for part in positions[_ROW]]
         if places:
             shaped = evolve(check, shape="multicolumn") if check.judge.arguments["column"] is None else check
-            shown = samples(shaped, compiled, table, [part[: sample_limit(compiled)] for part in places])
+            shown = samples(shaped, compiled, table, places)
             for number, metrics in zip(positions[PARTITION], shown, strict=True):
                 found[number].samples = _last_names(metrics)
         results = [one.result(check, "polars") for one in found]
-        if not keep_violations:
-            return results, None
-        none = pl.repeat(False, table.rows, eager=True)
-        return results, none.scatter(np.concatenate(places), True) if places else none
+        for number, part in zip(positions[PARTITION], places, strict=True):
+            results[number] = at_positions(results[number], part)
+        return results, partial(_marked, orphans.select(_ROW), table.rows)
 
     def _having_word(self, check: Check) -> list[str]:
         return [
@@ -114,6 +115,11 @@ class ForeignKeys:
                     f"`{DOUBTFUL_WORD}` is a key of the reference, but was read as null in the column {name!r}. "
                     "Read the file with the options `keep_default_na=False` and `na_values=['']`."
                 )
+
+
+def _marked(positions: pl.LazyFrame, rows: int) -> pl.Series:
+    found = positions.collect(engine="streaming").to_series().sort()
+    return pl.repeat(False, rows, eager=True).scatter(found, True)
 
 
 def _matching_rows(check: Check, table: Table, partitions: Partitions) -> tuple[pl.LazyFrame, list[int]]:

@@ -1,6 +1,6 @@
 """Evaluates many compiled checks together: one pass for the counts, and a second only to find samples."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -68,8 +68,12 @@ class Pass:
     def unexpected_counts(self, compiled: Compiled) -> list[int]:
         return self._totals[self._mask_names[compiled]]
 
-    def violations(self, compiled: Compiled) -> pl.Series:
-        return self._frame.select(self._mask_names[compiled]).collect().to_series()
+    def violations(self, compiled: Compiled) -> Callable[[], pl.Series]:
+        """What finds the check's bad rows. It holds on to no other column of the pass."""
+        name = self._mask_names[compiled]
+        if self._in_memory:
+            return self._masked[name].clone
+        return lambda: self._frame.select(name).collect(engine="streaming").to_series()
 
     def first_violations(self, limits: Mapping[Compiled, int | None]) -> dict[Compiled, list[Positions]]:
         """The first rows that break each check in each partition, up to its limit. Reading stops once all are found."""

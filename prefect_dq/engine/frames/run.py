@@ -1,8 +1,9 @@
 """Runs checks on a frame or file: on the fast path where Polars gives GX's answer, else by GX, one at a time."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -42,11 +43,11 @@ def outcomes_of(
     read: OpenFrame,
     keys: ForeignKeys,
     keep_violations: bool,
-) -> tuple[list[Outcome], dict[Check, pl.Series]]:
-    """With `keep_violations`, also which rows break each row-level check."""
+) -> tuple[list[Outcome], "FrameRun"]:
+    """With them comes the run, which knows the rows that break each row-level check."""
     partitions = Partitions(table, partitioning)
     if not partitions.identifiers:
-        return [], {}
+        return [], FrameRun(table, partitions)
     blind = {check: check.errored(problem) for check in checks if (problem := unseen(check, table, read))}
     seen = [check for check in checks if check not in blind]
     run = FrameRun(table, partitions, keep_violations).run([check for check in seen if not is_foreign_key(check)])
@@ -59,7 +60,7 @@ def outcomes_of(
 
     parts = enumerate(zip(partitions.identifiers, partitions.rows, strict=True))
     outcomes = [Outcome(names, rows, results(number), schema, reading) for number, (names, rows) in parts]
-    return located(outcomes, checks, table, read), run.violations
+    return located(outcomes, checks, table, read), run
 
 
 class FrameRun:
@@ -73,6 +74,15 @@ class FrameRun:
         self._refused: dict[str, str] = {}
         self.results: dict[Check, list[Result]] = {}
         self.violations: dict[Check, pl.Series] = {}
+        self.bad_rows: dict[Check, Callable[[], pl.Series]] = {}  # finds them later, for a check that has some
+
+    @property
+    def table(self) -> Table:
+        return self._table
+
+    @property
+    def partitions(self) -> Partitions:
+        return self._partitions
 
     def run(self, checks: Sequence[Check], parse_times: bool = True) -> "FrameRun":
         groups: dict[frozenset[str], list[Check]] = {}
@@ -99,16 +109,20 @@ class FrameRun:
 
     def run_foreign_key(self, check: Check, keys: ForeignKeys, read: OpenFrame) -> None:
         try:
-            self.results[check], orphans = keys.results(
-                check, self._table, self._partitions, read, self._keep_violations
-            )
-            if orphans is not None:
-                self.violations[check] = orphans
+            self.results[check], orphans = keys.results(check, self._table, self._partitions, read)
+            self._note_bad_rows(check, orphans)
             self._table.release(check.all_columns)
         except SourceError:
             raise
         except _FAILURES as error:
             self._errored(check, error)
+
+    def _note_bad_rows(self, check: Check, find: Callable[[], pl.Series]) -> None:
+        if self._keep_violations:
+            self.violations[check] = find()
+            find = self.violations[check].clone
+        if any(result.status == "failed" for result in self.results[check]):
+            self.bad_rows[check] = find
 
     def _is_costly(self, name: str) -> bool:
         self._table.names.find(name)
@@ -119,12 +133,15 @@ class FrameRun:
         run = FrameRun(table, self._partitions.on(table), self._keep_violations).run([check], parse_times=False)
         self.results |= run.results
         self.violations |= run.violations
+        self.bad_rows |= run.bad_rows
 
     def _run_instead(self, held: Check, check: Check) -> None:
         self._run_group([held])
         self.results[check] = self.results.pop(held)
         if held in self.violations:
             self.violations[check] = self.violations.pop(held)
+        if held in self.bad_rows:
+            self.bad_rows[check] = self.bad_rows.pop(held)
 
     def _run_group(self, checks: list[Check]) -> None:
         fused: dict[Check, Compiled] = {}
@@ -181,8 +198,8 @@ class FrameRun:
         for check, compiled in fused.items():
             try:
                 self.results[check] = self._judge(check, compiled, counted, positions.get(compiled))
-                if self._keep_violations and compiled.violations is not None:
-                    self.violations[check] = counted.violations(compiled)
+                if compiled.violations is not None:
+                    self._note_bad_rows(check, counted.violations(compiled))
             except _FAILURES as error:
                 self._run_by_gx(check, str(error) if isinstance(error, NeedsGx) else _POLARS_FAILED)
 
@@ -215,8 +232,8 @@ class FrameRun:
             may_have_bad_rows = any(
                 result.status != "errored" and "observed_value" not in result.result for result in results
             )
-            if self._keep_violations and check.is_row_level and may_have_bad_rows:
-                self.violations[check] = violations_by_gx(check, self._table, self._partitions)
+            if check.is_row_level and may_have_bad_rows:
+                self._note_bad_rows(check, partial(violations_by_gx, check, self._table, self._partitions))
         except _FAILURES as error:
             self._errored(check, error)
 
