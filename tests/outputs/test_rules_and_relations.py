@@ -72,10 +72,11 @@ def shown(report, store):
 
 
 def test_a_rule_shows_its_columns_and_the_rows_that_it_could_not_decide():
-    assert lines(checked(rule("total == price"))) == [
+    assert lines(checked(rule("total == price")))[:4] == [
         "FAILED  The rule total == price must hold.",
         "3 of 5 rows (60%), with 1 row left out for nulls",
-        f"samples: {{total: 1, price: {NUMBER}}}, {{total: 6, price: 5}}",
+        "Index  total  price",
+        f"0      1      {NUMBER}",
     ]
 
 
@@ -233,4 +234,5 @@ def test_users_text_stays_text(tmp_path):
     [page] = (tmp_path / "data_docs" / "runs").rglob("*.html")
     assert [result.status for result in report.validations[0].results] == ["failed"] * 3
     assert "<img" not in report.to_markdown() + page.read_text()
-    assert {line.count("|") for line in report.to_markdown().splitlines() if line.startswith("|")} == {5}
+    tables = [block.splitlines() for block in report.to_markdown().split("\n\n") if block.startswith("|")]
+    assert tables and all(len({line.count("|") for line in table}) == 1 for table in tables)

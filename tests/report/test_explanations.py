@@ -89,6 +89,11 @@ def test_samples_come_with_their_places():
     assert '  File   Line  fare\n            a.csv  17    1001\n            b.csv  2     "x"\n' in printed(run)
 
 
+def test_a_common_bad_value_does_not_crowd_out_a_rare_one():
+    run = report(validation(failure(*["CARD"] * 9, "CASH", places=tuple({LINE: n} for n in range(10)))))
+    assert 'samples: "CARD", "CASH"' in printed(run)
+
+
 @pytest.mark.parametrize(
     "found",
     [

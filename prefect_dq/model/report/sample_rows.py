@@ -9,7 +9,7 @@ from prefect_dq.model.report.findings import ResultGroup, partition_name, sample
 from prefect_dq.model.report.results import FILE, FOREIGN_KEY, INDEX, LINE, RECONCILIATION, ROW, Result
 from prefect_dq.model.report.text import Code, Text, counted, name, text, value, visible
 
-_MOST_ROWS = 200
+_ROWS, _MOST_ROWS = 5, 200
 _PARTITION, _VALUE = "(partition)", "(value)"
 _TITLES = {_PARTITION: "Partition", FILE: "File", LINE: "Line", ROW: "Row", INDEX: "Index", _VALUE: "Value"}
 
@@ -25,7 +25,7 @@ class SampleRows:
     more_columns: int  # left out for want of room
 
 
-def sample_rows(check: ResultGroup, most: int = 5, most_columns: int = 8) -> SampleRows | None:
+def sample_rows(check: ResultGroup, most: int = _ROWS, most_columns: int = 8) -> SampleRows | None:
     """None where no row can be pointed at. `findings.samples` has the bare values."""
     if check.status != "failed" or check.result.type == RECONCILIATION:
         return None
@@ -57,8 +57,9 @@ def sample_lines(check: ResultGroup) -> list[Text]:
         for row in rows
     ]
     more = [text(f"  and {counted(shown.more_columns, 'more column')}")] if shown.more_columns else []
-    # A foreign key's values come with their counts.
-    return [*(values if check.result.type == FOREIGN_KEY else ()), *lines, *more]
+    # A foreign key's values come with their counts, and one common value may crowd the others out of the table.
+    is_crowded = len(shown.rows) == _ROWS > len({row[-1] for row in shown.rows})
+    return [*(values if check.result.type == FOREIGN_KEY or is_crowded else ()), *lines, *more]
 
 
 def _cell(row: Row, column: str) -> Code:
