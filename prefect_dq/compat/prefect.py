@@ -55,16 +55,20 @@ class RunSteps(Protocol):
     def served_from_cache(self, cache_key: str | None, value: object) -> None:
         """An error raised here fails the attempt."""
 
+    def assets_to_be_announced(self) -> None:
+        """The task's last attempt has ended, and `add_asset_metadata` still reaches the events of its assets."""
+
     def result_wanted(self) -> None:
         """The run has ended, and its caller did not ask for the state."""
 
 
 def extend_engines(
-    steps_of: Callable[[Task[..., object] | None, dict[str, object]], RunSteps], flow_returned: Callable[[], None]
+    steps_of: Callable[[Task[..., object] | None, dict[str, object], int], RunSteps], flow_returned: Callable[[], None]
 ) -> None:
-    """`steps_of` gets the task, or None for a flow, and the parameters. An error from `flow_returned` fails the flow.
+    """`steps_of` gets the task, or None for a flow, the parameters and the number of retries.
 
-    That step stands alone, since a flow may be under way by the time that it first uses us.
+    An error from `flow_returned` fails the flow. That step stands alone, since a flow may be under way by the time that
+    it first uses us.
     """
     from prefect.flow_engine import AsyncFlowRunEngine, FlowRunEngine
     from prefect.task_engine import AsyncTaskRunEngine, SyncTaskRunEngine
@@ -76,8 +80,15 @@ def extend_engines(
         if (task or engine.flow).isgenerator:
             yield
             return
-        with attach(engine, steps_of(task, engine.parameters or {})).running(lambda: engine.state):
+        steps = steps_of(task, engine.parameters or {}, (task or engine.flow).retries or 0)
+        with attach(engine, steps).running(lambda: engine.state):
             yield
+
+    @contextmanager
+    def making_assets(engine: Any) -> Iterator[None]:
+        yield
+        if engine.state.is_final() and (steps := note_on(engine)):
+            steps.assets_to_be_announced()
 
     def task_returned(engine: Any, result: Any, transaction: BaseTransaction) -> None:
         if steps := note_on(engine):
@@ -88,6 +99,7 @@ def extend_engines(
         _within(kind, "start", running, is_async=kind in (AsyncTaskRunEngine, AsyncFlowRunEngine))
         _before(kind, "run_context", lambda engine: (steps := note_on(engine)) and steps.attempt_begins())
     for kind in (SyncTaskRunEngine, AsyncTaskRunEngine):
+        _within(kind, "asset_context", making_assets, is_async=kind is AsyncTaskRunEngine)
         _before(kind, "handle_success", task_returned)
         _before(kind, "result", lambda engine, *_, **__: (steps := note_on(engine)) and steps.result_wanted())
     for kind in (FlowRunEngine, AsyncFlowRunEngine):

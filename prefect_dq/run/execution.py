@@ -1,6 +1,7 @@
 """Checks a run's jobs and makes the report."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
@@ -11,7 +12,7 @@ from prefect_dq.engine.check import Check
 from prefect_dq.engine.evaluation import evaluate, loaded_for
 from prefect_dq.engine.outcome import Access, Outcome, json_value
 from prefect_dq.engine.plan import plan
-from prefect_dq.model.errors import SourceError, masked_errors
+from prefect_dq.model.errors import DataQualityError, SourceError, masked_errors
 from prefect_dq.model.report import Report, Validation
 from prefect_dq.run.delivery import require_deliverable
 from prefect_dq.run.history import History
@@ -29,6 +30,36 @@ def execute(run: Run) -> Report:
         return report_of(run, _validations(run))
 
 
+@contextmanager
+def traced(run: Run, record: Callable[[Report, bool], Report]) -> Iterator[None]:
+    """Surrounds all reading of a run's data. If that cannot be read, the run is recorded as errored.
+
+    `record` gets the report and whether the cause is an outage, and returns the report as it was delivered.
+    The `SourceError` is then raised as it was, with that report.
+    """
+    try:
+        with masked_errors(Masks(run).names):
+            if run.unfound:
+                raise run.unfound
+            yield
+    except SourceError as error:
+        # `execute` knows each batch's own cause. A hook may have let the error of another run through.
+        if run.jobs and (error.report is None or error.report.started_at != run.started_at):
+            # A folder that could not be listed is not the source that its files would have had.
+            unread = (unchecked(job, str(error)) if run.unfound else _unread(job, error) for job in run.jobs)
+            error.report = report_of(run, unread)
+        if error.report is not None:
+            error.report = record(error.report, error.outage)
+        raise
+
+
+def _unread(job: Job, error: SourceError) -> Validation:
+    validation = unchecked(job, str(error))
+    with suppress(DataQualityError):  # the address itself may be what is wrong
+        return evolve(validation, source=job.batch.source.address())
+    return validation
+
+
 def _validations(run: Run) -> list[Validation]:
     validations: list[Validation] = []
     unread: list[SourceError] = []
@@ -44,9 +75,10 @@ def _validations(run: Run) -> list[Validation]:
                 checked += [(job, judged(history.compared(job, checks, one), run.options)) for one in found]
             except SourceError as error:
                 unread.append(error)
-                checked.append((job, unchecked(job, str(error))))
+                checked.append((job, _unread(job, error)))
         validations += [*(validation for _, validation in checked), *history.absent(checks, checked)]
     if len(unread) == len(run.jobs):
+        unread[0].report = report_of(run, map(_unread, run.jobs, unread))
         raise unread[0]
     return validations
 

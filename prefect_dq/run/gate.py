@@ -11,13 +11,25 @@ from typing import Any
 
 from attrs import evolve
 
-from prefect_dq.model.errors import DataQualityError, ProjectError, did_you_mean, masked_errors
+from prefect_dq.engine.check import Check
+from prefect_dq.engine.over_time import ExpectColumnToBeFresh
+from prefect_dq.model.errors import DataQualityError, ProjectError, SourceError, did_you_mean, masked_errors
 from prefect_dq.model.options import Folder, Options, as_names
 from prefect_dq.model.report import Quarantine, Report
 from prefect_dq.model.suite import Suite, is_suite_name, own_meta
 from prefect_dq.project import Project, find_project_root, load_suite
 from prefect_dq.run.delivery import require_deliverable
-from prefect_dq.run.jobs import Job, NamedSources, Run, batches_of, each_file, project_at, sensitive_columns
+from prefect_dq.run.execution import checks_of
+from prefect_dq.run.jobs import (
+    Job,
+    NamedSources,
+    Run,
+    batches_of,
+    each_file,
+    project_at,
+    sensitive_columns,
+    unfound_job,
+)
 from prefect_dq.run.ledger import Checked, Ledger, current_policy
 from prefect_dq.run.policy import Policy
 from prefect_dq.run.verdicts import Masks
@@ -48,9 +60,14 @@ def dataset_run(
         found = list(_suites_of(dataset, project))
     else:
         found = [(load_suite(suite, project, options.credentials), "") for suite in suites]
-    with masked_errors({*options.sensitive, *(name for suite, _ in found for name in sensitive_columns(suite))}):
-        whole = batches_of(data, project, options.credentials, asset=dataset)
-        batches = [evolve(part, asset=dataset) for batch in whole for part in each_file(batch)]
+    try:
+        with masked_errors({*options.sensitive, *(name for suite, _ in found for name in sensitive_columns(suite))}):
+            whole = batches_of(data, project, options.credentials, asset=dataset)
+            batches = [evolve(part, asset=dataset) for batch in whole for part in each_file(batch)]
+    except SourceError as error:
+        jobs = (unfound_job(suite, data) for suite, _ in found if _is_selected(suite, tags))
+        named = tuple(evolve(job, batch=evolve(job.batch, asset=dataset)) for job in jobs)
+        return Run(dataset, named, options, project, unfound=error)
     pairs = [(suite, batch) for suite, own in found for batch in batches if _is_for(suite, own, batch)]
     if not pairs:
         raise ProjectError(f"No suite fits the dataset {dataset!r}. Add one as expectations/{dataset}/<suite>.json.")
@@ -103,12 +120,23 @@ def _partition_names(batch: Batch) -> set[str]:
 
 def goes_to_the_background(run: Run, policy: Policy) -> bool:
     in_memory = (job.batch.source.is_in_memory for job in run.jobs)
-    return policy.parallel and run.options.on_failure != "raise_fast" and all(in_memory) and not _refers(run)
+    may_wait = policy.parallel and run.options.on_failure != "raise_fast" and not run.unfound
+    return may_wait and all(in_memory) and not any(map(_refers, _checks(run)))
 
 
-def _refers(run: Run) -> bool:
+def _checks(run: Run) -> list[Check]:
+    """As they are planned: with the defaults of their classes, and with their parameters filled in."""
+    jobs = {id(job.suite): job for job in run.jobs}.values()
+    return [check for job in jobs for check in checks_of(job, run) if check.problem is None]
+
+
+def _refers(check: Check) -> bool:
     """A reference may change unseen, and is not copied."""
-    return any("reference" in spec.kwargs for job in run.jobs for spec in job.suite.expectations)
+    return "reference" in check.judge.arguments
+
+
+def _reads_the_clock(check: Check) -> bool:
+    return check.judge.is_a(ExpectColumnToBeFresh)
 
 
 def fingerprint(run: Run) -> bytes | None:
@@ -116,15 +144,18 @@ def fingerprint(run: Run) -> bytes | None:
     batches = {id(job.batch): job.batch for job in run.jobs}
     with masked_errors(Masks(run).names):
         versions = [(evolve(batch, data=None), batch.source.version()) for batch in batches.values()]
-    if _refers(run) or any(version is None for _, version in versions):
+    checks = _checks(run)
+    if any(_refers(one) or _reads_the_clock(one) for one in checks) or any(version is None for _, version in versions):
         return None
+    arguments = [check.spec.kwargs for check in checks]  # which differ each time if a parameter calls `now()`
     places = {key: place for place, key in enumerate(batches)}
     jobs = [(job.suite, places[id(job.batch)]) for job in run.jobs]
     digest, stream = hashlib.sha1(usedforsecurity=False), io.BytesIO()
     pickler = pickle.Pickler(stream, 5, buffer_callback=lambda buffer: digest.update(buffer.raw()))
     pickler.fast = True  # or else equal values differ by which of their parts are one object
     try:
-        pickler.dump((run.name, run.project and run.project.root, evolve(run.options, references={}), jobs, versions))
+        pickler.dump((run.name, run.project and run.project.root, evolve(run.options, references={})))
+        pickler.dump((jobs, arguments, versions))
     except Exception:
         return None
     digest.update(stream.getbuffer())
@@ -215,7 +246,11 @@ def _merged(run: Run, entries: list[Checked]) -> Report:
     return Report(
         name=run.name,
         run_name=run.run_name,
-        validations=tuple(validation for report in reports for validation in report.validations),
+        validations=tuple(
+            evolve(validation, docs_url=validation.docs_url or report.docs_url)
+            for report in reports
+            for validation in report.validations
+        ),
         fail_on=run.options.fail_on,
         started_at=run.started_at,
         seconds=(datetime.now(UTC) - run.started_at).total_seconds(),

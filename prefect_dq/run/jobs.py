@@ -62,6 +62,7 @@ class Run:
     project: Project | None = None
     checkpoint: Checkpoint | None = None
     started_at: datetime = field(factory=lambda: datetime.now(UTC))
+    unfound: SourceError | None = None  # why its batches could not be found, so that the jobs only name them
 
     @property
     def run_name(self) -> str:
@@ -84,10 +85,13 @@ def suite_run(
     """A project takes part only if its folder is given, or the suite is one of its names."""
     project = project_at(folder, options) if folder is not None or is_suite_name(suite) else None
     loaded = load_suite(suite, project, options.credentials)
-    with masked_errors({*options.sensitive, *sensitive_columns(loaded)}):
-        batches = batches_of(data, project, options.credentials)
-        if per_file:
-            batches = [file for batch in batches for file in each_file(batch)]
+    try:
+        with masked_errors({*options.sensitive, *sensitive_columns(loaded)}):
+            batches = batches_of(data, project, options.credentials)
+            if per_file:
+                batches = [file for batch in batches for file in each_file(batch)]
+    except SourceError as error:
+        return Run(loaded.name, (unfound_job(loaded, data),), options, project, unfound=error)
     jobs = tuple(Job(loaded, partitioned(batch, partition_by), NamedSources(project)) for batch in batches)
     return Run(loaded.name, jobs, options, project)
 
@@ -118,7 +122,8 @@ def checkpoint_run(
     sensitive = {*options.sensitive, *(name for suite in suites for name in sensitive_columns(suite))}
     has_own_data = batch_request is None and validations is None
     lakes = Lakes()
-    with masked_errors(sensitive), _offering_other_data() if has_own_data else nullcontext():
+
+    def found() -> tuple[Job, ...]:
         jobs = [
             Job(
                 suite,
@@ -142,7 +147,25 @@ def checkpoint_run(
                 f"The checkpoint {loaded.name!r} reads {jobs[0].batch.data.url}, which is not on this machine. "
                 "If the data was never committed, put it there."
             )
-    return Run(loaded.name_with(suites), tuple(jobs), options, project, loaded)
+        return tuple(jobs)
+
+    try:
+        with masked_errors(sensitive), _offering_other_data() if has_own_data else nullcontext():
+            return Run(loaded.name_with(suites), found(), options, project, loaded)
+    except SourceError as error:
+        named = tuple(unfound_job(suite, spec.request, spec.asset) for spec, suite in zip(specs, suites, strict=True))
+        return Run(loaded.name_with(suites), named, options, project, loaded, unfound=error)
+
+
+def unfound_job(suite: Suite, data: object, asset: str | None = None) -> Job:
+    """Its batch has the name that `batches_of` would have given, without a look at the data."""
+    if is_batch_request(data):
+        request = read_request(data)
+        batch = Batch(None, request.asset or "data", request.identifiers)
+    else:
+        given = data if isinstance(data, Batch) else Batch(data, "")
+        batch = evolve(given, asset=given.asset or asset or given.source.name)
+    return Job(suite, batch, NamedSources())
 
 
 def sensitive_columns(suite: Suite) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 from attrs import frozen
 
-from prefect_dq.model.errors import DataQualityError, DeliveryFailed, ProjectError, ValidationFailed
+from prefect_dq.model.errors import DataQualityError, DeliveryFailed, ProjectError, SourceError, ValidationFailed
 from prefect_dq.model.options import Folder, Options
 from prefect_dq.model.report import Report, RunStatus, Validation
 from prefect_dq.run.policy import Policy
@@ -32,7 +32,7 @@ class Checked:
     report: Report
     stops: bool  # whether the pipeline may not go on past the gate
     undelivered: tuple[str, ...] = ()
-    content: bytes | None = None  # the fingerprint of a dataset that is checked once
+    content: bytes | None = None  # the same for entries that are one check, as of a dataset that is checked once
 
     def ruling(self) -> Ruling:
         # A failure that is only reported stops no write, but the next run has to meet it again.
@@ -48,7 +48,7 @@ class Checked:
         return "failed" in statuses | {part.status for part in parts} or (self.stops and self.report.success)
 
 
-# Outside a gate nobody reads a pass again, so a long flow need not keep its reports.
+# Outside a gate or an asset nobody reads a pass again, so a long flow need not keep its reports.
 _A_PASS = Checked(Report("", "", (Validation("", "", {}, None, "passed", ()),)), stops=False)
 
 
@@ -82,12 +82,15 @@ class Ledger:
         self.gate = gate
         self.parts: list[Checked | Ledger] = []
         self._guard = guard
+        self._parent = outer = _CURRENT.get()
         # The checks behind each result that Prefect may reuse when the flow is retried, shared by all its ledgers.
-        self._reusable: dict[object, list[Checked | Ledger]] = outer._reusable if (outer := _CURRENT.get()) else {}
+        self._reusable: dict[object, list[Checked | Ledger]] = outer._reusable if outer else {}
+        # The keys of the Prefect assets that are being made, whose events tell of these checks.
+        self.assets: tuple[str, ...] = outer.assets if outer else ()
 
     def add(self, part: Checked | Ledger) -> None:
         is_a_pass = isinstance(part, Checked) and part.ruling() == "commit"
-        self.parts.append(_A_PASS if is_a_pass and self.gate is None else part)
+        self.parts.append(_A_PASS if is_a_pass and not (self.gate or self.assets) else part)
         if not is_a_pass:
             self._guard(part)
 
@@ -102,11 +105,21 @@ class Ledger:
         except (ValidationFailed, DeliveryFailed):
             raise
         except BaseException as error:
-            # Another library's message may quote cell values.
-            is_ours = isinstance(error, DataQualityError)
-            cause = str(error) if is_ours else f"The check was cut short by {type(error).__name__}."
-            self.add_problem(name, cause)
+            if isinstance(error, SourceError) and error.report is not None:
+                self.add(Checked(error.report, self._stops_at_an_error, content=error.report.id.encode()))
+            elif isinstance(error, DataQualityError):
+                self.add_problem(name, str(error))
+            else:  # another library's message may quote cell values
+                self.add_problem(name, f"The check was cut short by {type(error).__name__}.")
             raise
+
+    def unless_retried(self, work: Callable[[], object], is_outage: bool) -> None:
+        """Does `work`, which tells of data that could not be read, once no retry is left to mend that."""
+        # A gate reports on each attempt, and links to what was stored.
+        if self._parent and self._parent.gate is self.gate:
+            self._parent.unless_retried(work, is_outage)
+        else:
+            work()
 
     def entries(self, wait: bool = True) -> list[Checked]:
         """Each check once, in the order in which they were started. Without `wait`, only those that are done."""
@@ -118,6 +131,11 @@ class Ledger:
 
     def is_done(self) -> bool:
         return all(part.is_done() for part in self.parts)
+
+    def wait_for_checks(self) -> bool:
+        """Waits for the checks that are under way, and for no other task. False if one cannot be waited for."""
+        waited = [part.wait_for_checks() for part in self.parts if isinstance(part, Ledger)]
+        return all(waited)
 
     def ruling(self) -> Ruling:
         rulings = {entry.ruling() for entry in self.entries()}
@@ -146,7 +164,14 @@ class Ledger:
         identifiers: Mapping[str, object] | None = None,
     ) -> Checked:
         validation = Validation(name, asset or name, identifiers or {}, None, status, (), problem)
-        return Checked(Report(name, name, (validation,)), not self.gate or self.gate.policy.on_failure != "continue")
+        return Checked(Report(name, name, (validation,)), self._stops_at_an_error)
+
+    def _is_inside(self, kind: type[Ledger]) -> bool:
+        return self._parent is not None and (isinstance(self._parent, kind) or self._parent._is_inside(kind))
+
+    @property
+    def _stops_at_an_error(self) -> bool:
+        return not self.gate or self.gate.policy.on_failure != "continue"
 
 
 class Background(Ledger):
@@ -178,6 +203,10 @@ class Background(Ledger):
 
     def is_done(self) -> bool:
         return not self._thread.is_alive()
+
+    def wait_for_checks(self) -> bool:
+        self._thread.join()
+        return True
 
 
 def active_ledger() -> Ledger | None:

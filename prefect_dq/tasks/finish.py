@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING
 from uuid import UUID
@@ -20,6 +21,7 @@ from prefect_dq.model.report import Report
 from prefect_dq.model.report.markdown import artifact_key, escape
 from prefect_dq.model.report.sentences import headline
 from prefect_dq.run.ledger import Checked, current_gate
+from prefect_dq.tasks.events import emit_verdict
 from prefect_dq.tasks.following import current_ledger
 from prefect_dq.tasks.signatures import uncached_task
 
@@ -60,10 +62,34 @@ def conclude(
     return report
 
 
+def reading(run: Run, render: Callable[[Report], str] = Report.to_markdown) -> AbstractContextManager[None]:
+    """Sends an errored report if the block cannot read the run's data, and no retry mends that."""
+    from prefect_dq.run.execution import traced
+
+    def record(report: Report, is_outage: bool) -> Report:
+        def tell() -> None:
+            nonlocal report
+            try:
+                delivered = send(run, report, render)
+                report, failures = delivered.report, delivered.failures
+            except Exception as error:  # the data's error is the one to raise
+                failures = (f"The errored run: {type(error).__name__}",)
+            logger = get_run_logger() if in_a_run() else logging.getLogger("prefect.prefect_dq")
+            for failure in failures:
+                logger.warning("Not delivered. %s", failure)
+
+        current_ledger().unless_retried(partial(copy_context().run, tell), is_outage)
+        return report
+
+    return traced(run, record)
+
+
 def perform(run: Run) -> Report:
     from prefect_dq.run.execution import execute
 
-    delivered = send(run, execute(run))
+    with reading(run):
+        report = execute(run)
+    delivered = send(run, report)
     return conclude(run, delivered, delivered.report.success)
 
 
@@ -98,19 +124,6 @@ def create_artifact(report: Report, markdown: str) -> UUID:
 
 
 def announce(report: Report) -> None:
-    from prefect.events import emit_event
-
     level = {"passed": logging.INFO, "warned": logging.WARNING}.get(report.status, logging.ERROR)
     get_run_logger().log(level, "%s", headline(report))
-    counts = Counter(result.status for validation in report.validations for result in validation.results)
-    emit_event(
-        f"prefect-dq.validation.{report.status}",
-        {"prefect.resource.id": f"prefect-dq.report.{artifact_key(report.name)}", "prefect.resource.name": report.name},
-        payload={
-            "status": report.status,
-            "success": report.success,
-            "summary": headline(report),
-            "validations": len(report.validations),
-            **{status: counts[status] for status in ("passed", "failed", "errored", "skipped")},
-        },
-    )
+    emit_verdict(report, current_ledger().assets)

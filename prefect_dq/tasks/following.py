@@ -9,12 +9,14 @@ from typing import Any
 from prefect import Task
 from prefect.client.schemas.objects import State
 from prefect.futures import PrefectFuture
+from prefect.tasks import MaterializingTask
 
 from prefect_dq.compat import prefect as seam
 from prefect_dq.model.errors import DataQualityError, ValidationFailed
 from prefect_dq.model.report.sentences import failure_message
 from prefect_dq.run.ledger import Checked, Ledger, Ruling, active_ledger, current_gate
 from prefect_dq.sources import Batch
+from prefect_dq.tasks.events import describe_assets
 
 # Set on a task's function to say that a run which ends without a report has checked nothing. Its value is True, or a
 # function of the task's function, the parameters and a cached result, which makes the checks that the cache skipped.
@@ -29,9 +31,15 @@ def current_ledger() -> Ledger:
 class _Run(Ledger):
     """One run of a task, or of a flow if `task` is None."""
 
-    def __init__(self, task: Task[..., object] | None, parameters: Mapping[str, object]) -> None:
-        self._parent = active_ledger()
-        super().__init__(current_gate() if self._parent or task is None else seam.note_on(task), seam.guard_from_here())
+    def __init__(self, task: Task[..., object] | None, parameters: Mapping[str, object], retries: int) -> None:
+        super().__init__(current_gate(), seam.guard_from_here())
+        if self._parent is None and task is not None and (submitted_in := seam.note_on(task)):
+            self.gate, self.assets = submitted_in
+        self._own_assets = tuple(asset.key for asset in task.assets) if isinstance(task, MaterializingTask) else ()
+        self.assets = tuple(dict.fromkeys((*self._own_assets, *self.assets)))
+        self._attempts_left = retries + 1
+        self._held: list[tuple[Callable[[], object], bool]] = []
+        self._held_earlier = self._held[:]
         self._task = task
         self._parameters = parameters
         self._earlier = Ledger(self.gate, self._guard)
@@ -55,6 +63,9 @@ class _Run(Ledger):
                 seam.attach(last, entries)
         finally:
             self._parameters = {}
+            self._release_held()
+            if self._own_assets and not (self.gate or (self._parent and self._parent.assets)):
+                self._forget_passes()
             if self.parts or self._earlier.parts:
                 current_ledger().add(self)
 
@@ -62,6 +73,36 @@ class _Run(Ledger):
         self.abandon()
         self._earlier.parts += self.parts
         self.parts = []
+        self._attempts_left -= 1
+        self._held_earlier, self._held = self._held or self._held_earlier, []
+
+    def unless_retried(self, work: Callable[[], object], is_outage: bool) -> None:
+        if self._attempts_left and (is_outage or not _validates(self._task)):
+            self._held.append((work, is_outage))
+        else:
+            super().unless_retried(work, is_outage)
+
+    def _release_held(self) -> None:
+        """An earlier attempt's error stands if the last attempt checked nothing, as in `entries`."""
+        is_replaced = self._held or not self._held_earlier or super().entries(wait=False)
+        held = self._held if is_replaced else self._held_earlier
+        self._attempts_left, self._held, self._held_earlier = 0, [], []
+        for work, is_outage in held:
+            self.unless_retried(work, is_outage)
+
+    def assets_to_be_announced(self) -> None:
+        if self._task and self._own_assets:
+            is_complete = self.wait_for_checks()
+            reports = [entry.report for entry in self.entries(wait=False)]
+            describe_assets(self._own_assets, self._task.name, reports, is_complete)
+
+    def _forget_passes(self) -> None:
+        """They were kept only for the assets' events."""
+        self.assets = ()
+        if self.is_done() and self.ruling() == "commit":
+            passes, self.parts = super().entries(), []
+            for entry in passes:
+                self.add(entry)
 
     def returned(self, cache_key: str | None) -> None:
         if cache_key and self.gate:
@@ -102,6 +143,7 @@ class _Submission(Ledger):
         self._labels = _labels_of(parameters) if _validates(task) else None
         self._has_ended = False
         self._is_worth_a_wait = bool(self.gate) or _validates(task) or not seam.holds_a_scarce_worker()
+        self._may_starve = seam.holds_a_scarce_worker() and (seam.is_in_a_worker() or self._is_inside(_Submission))
 
     def entries(self, wait: bool = True) -> list[Checked]:
         if not self._has_ended and (wait or self.ending.is_done()):
@@ -117,6 +159,13 @@ class _Submission(Ledger):
 
     def is_done(self) -> bool:
         return self.ending.is_done() and super().is_done()
+
+    def wait_for_checks(self) -> bool:
+        if self._labels is not None and not self.ending.is_done():
+            if self._may_starve:
+                return False
+            self.entries()
+        return super().wait_for_checks()
 
     def ruling(self) -> Ruling:
         return super().ruling() if self._is_worth_a_wait or self.is_done() else "do_not_cache"
@@ -137,8 +186,8 @@ class _Submission(Ledger):
 
 def _follow(task: Task[..., object], parameters: Mapping[str, object], submit: seam.Submit) -> PrefectFuture[object]:
     submission = _Submission(task, parameters)
-    if submission.gate:
-        seam.attach(task := copy(task), submission.gate)  # for a worker in another process
+    if submission.gate or submission.assets:
+        seam.attach(task := copy(task), (submission.gate, submission.assets))  # for a worker in another process
     with submission.active():
         future = submit(task)
     if submission.gate or _validates(task) or seam.can_be_awaited(future):

@@ -25,7 +25,7 @@ from prefect_dq.model.suite import is_suite_name
 from prefect_dq.run.ledger import Background, Ledger, OpenGate, current_gate, current_policy, inherited
 from prefect_dq.run.policy import policy_of
 from prefect_dq.tasks.base import may_retry
-from prefect_dq.tasks.finish import conclude, in_a_run, perform, send
+from prefect_dq.tasks.finish import conclude, in_a_run, perform, reading, send
 from prefect_dq.tasks.following import VALIDATES, current_ledger
 from prefect_dq.tasks.signatures import F, spelt_out
 
@@ -293,7 +293,7 @@ def _check_dataset(
 
     gate = current_gate()
     run = dataset_run(dataset, data, suites, folder, options, gate.policy.tags if gate else None)
-    if not run.jobs:
+    if not run.jobs and not run.unfound:
         do_not_cache_the_task()  # or a run with other tags would skip the check
     elif gate is None:
         perform(run)
@@ -309,6 +309,7 @@ def _check_once(run: Run, gate: OpenGate) -> None:
     from prefect_dq.run.execution import execute
     from prefect_dq.run.gate import fingerprint
 
-    content = fingerprint(run) if gate.policy.check_once else None
-    delivered = gate.once(content, lambda: send(run, execute(run)))
+    with reading(run):
+        content = fingerprint(run) if gate.policy.check_once else None
+        delivered = gate.once(content, lambda: send(run, execute(run)))
     conclude(run, delivered, delivered.report.success, content=content)

@@ -10,7 +10,7 @@ from prefect_dq.model.errors import ProjectError
 from prefect_dq.model.options import Folder, Options
 from prefect_dq.model.report import Report
 from prefect_dq.tasks.base import ValidatingTask, argument_names
-from prefect_dq.tasks.finish import conclude, perform, send
+from prefect_dq.tasks.finish import conclude, perform, reading, send
 from prefect_dq.tasks.signatures import (
     CheckpointArguments,
     CheckpointDefaults,
@@ -93,7 +93,8 @@ class SplitRows(ValidatingTask["Split"]):
         own, folder, options = self._over_defaults(arguments)
         run = suite_run(data, suite, options, folder)
         share = own.get("max_bad_fraction")
-        parts, failures = split(run, 0.01 if share is None else share, own.get("quarantine"))
+        with reading(run):
+            parts, failures = split(run, 0.01 if share is None else share, own.get("quarantine"))
         return evolve(parts, report=conclude(run, send(run, parts.report), parts.report.success, failures))
 
     _argument_names = argument_names(run)
@@ -148,9 +149,11 @@ class RunGreatExpectationsValidation(ValidatingTask[Report]):
         from prefect_dq.run.execution import execute, prepared
 
         run = self._planned({"checkpoint_name": checkpoint_name, **arguments})
-        if type(self).prepare_data is not RunGreatExpectationsValidation.prepare_data:
-            run = prepared(run, self.prepare_data)
-        delivered = send(run, execute(run), self.render_artifact)
+        with reading(run, self.render_artifact):
+            if type(self).prepare_data is not RunGreatExpectationsValidation.prepare_data:
+                run = prepared(run, self.prepare_data)
+            report = execute(run)
+        delivered = send(run, report, self.render_artifact)
         return conclude(run, delivered, self.decide_outcome(delivered.report))
 
     _argument_names = argument_names(run)

@@ -6,6 +6,8 @@ from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter, TaskRu
 
 from tests.checking import between
 
+DOCS = "https://docs.example.com/"
+
 
 @pytest.fixture
 def project(tmp_path):
@@ -30,6 +32,16 @@ def project(tmp_path):
     (root / "checkpoints" / "bare.yml").write_text(json.dumps(checkpoint))
     add_suite(root, "small", between(max_value=5))
     return root
+
+
+@pytest.fixture
+def published(project):
+    """The project, with Data Docs in `site` that have an address."""
+    file = project / "great_expectations.yml"
+    backend = {"class_name": "TupleFilesystemStoreBackend", "base_directory": "site", "base_public_path": DOCS}
+    sites = {"site": {"class_name": "SiteBuilder", "store_backend": backend}}
+    file.write_text(json.dumps({**json.loads(file.read_text()), "data_docs_sites": sites}))
+    return project
 
 
 def add_suite(root, path, *expectations, **meta):
@@ -71,9 +83,11 @@ class Server:
         )
 
     def events(self, name):
-        wanted = {
-            "filter": {"event": {"prefix": ["prefect-dq."]}, "resource": {"labels": {"prefect.resource.name": name}}}
-        }
+        labels = {"prefect.resource.name": name}
+        return self.matching({"event": {"prefix": ["prefect-dq."]}, "resource": {"labels": labels}})
+
+    def matching(self, event_filter):
+        wanted = {"filter": event_filter}
         return self.eventually(lambda: self.client.request("POST", "/events/filter", json=wanted).json()["events"])
 
     @staticmethod

@@ -26,6 +26,7 @@ from prefect_dq import (
     validate,
     validated,
 )
+from prefect_dq.expectations import ExpectColumnToBeFresh
 from tests.checking import between, expect, not_null
 
 GOOD, BAD = pd.DataFrame({"x": [1, 2]}), pd.DataFrame({"x": [1, 9]})
@@ -222,6 +223,41 @@ def test_bad_output_is_not_cached_past_its_check(server, project):
         return verdicts(gate.report)
 
     assert pipeline() == pipeline() == [("orders.small", "failed")]
+
+
+class ExpectToBeOfToday(ExpectColumnToBeFresh):
+    max_age: str = "1 day"
+
+
+@pytest.mark.parametrize(
+    ("expectation", "checks"),
+    [
+        (expect("column_to_be_fresh", column="at", max_age="1 day", timezone="UTC"), 2),
+        (ExpectToBeOfToday(column="at", timezone="UTC"), 2),
+        (between("at", min_value={"$PARAMETER": "now() - timedelta(days=1)"}), 2),
+        (between("at", min_value={"$PARAMETER": "datetime(2020, 1, 1)"}), 1),
+    ],
+)
+def test_a_verdict_that_depends_on_the_time_is_not_reused(expectation, checks):
+    step, frame = validated(inputs={"at": [expectation]})(lambda at: None), pd.DataFrame({"at": [pd.Timestamp.now()]})
+    with quality_gate() as gate:
+        step(frame)
+        step(frame)
+    assert len(gate.report.validations) == checks
+
+
+def test_the_artifact_links_to_each_datasets_page(server, project, published):
+    gate = quality_gate(project, on_failure="continue")
+
+    @flow
+    def pipeline():
+        with gate, quality_gate(name="inner"):
+            double(GOOD + 1)
+
+    [artifact] = server.artifacts(pipeline(return_state=True))
+    pages = [validation.docs_url for validation in gate.report.validations]
+    assert len(set(pages)) == 2 and all(page in artifact.data for page in pages)
+    assert all((project / "site" / page.removeprefix("https://docs.example.com/")).exists() for page in pages)
 
 
 class ExpectToWaitForTheTest(BatchExpectation):

@@ -12,7 +12,8 @@ from uuid import uuid4
 import pytest
 from prefect import allow_failure, flow, task
 from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
-from prefect.context import FlowRunContext, hydrated_context, serialize_context
+from prefect.assets import materialize
+from prefect.context import AssetContext, FlowRunContext, hydrated_context, serialize_context
 from prefect.flow_engine import AsyncFlowRunEngine, FlowRunEngine
 from prefect.futures import PrefectFutureList, resolve_futures_to_results, resolve_futures_to_states
 from prefect.results import should_persist_result
@@ -35,6 +36,19 @@ def test_the_engines_have_the_methods_that_we_extend(engine):
     assert [*inspect.signature(engine.handle_success).parameters][1:] == ["result", "transaction"][: 1 + is_a_task]
     is_generator = inspect.isasyncgenfunction if "Async" in engine.__name__ else inspect.isgeneratorfunction
     assert is_generator(inspect.unwrap(engine.start)) and is_generator(inspect.unwrap(engine.run_context))
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_the_engine_emits_an_assets_events_as_it_leaves_asset_context(monkeypatch, is_async):
+    async def nothing():
+        pass
+
+    steps = []
+    monkeypatch.setattr("prefect_dq.tasks.following._Run.assets_to_be_announced", lambda _: steps.append("ours"))
+    monkeypatch.setattr(AssetContext, "emit_events", lambda *_: steps.append("events"))
+    make = materialize("s3://lake/orders", name="make")(nothing if is_async else lambda: None)
+    asyncio.run(make()) if is_async else make()
+    assert steps == ["ours", "events"]
 
 
 def test_sync_gives_a_value_in_an_async_flow():

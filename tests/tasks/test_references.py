@@ -8,6 +8,7 @@ from prefect.cache_policies import INPUTS
 
 from prefect_dq import SqlQuery, SqlTable, ValidationFailed, quality_gate, run_checkpoint, validate, validated
 from prefect_dq.cli import main
+from prefect_dq.expectations import ExpectColumnValuesToExistIn
 from tests.checking import expect, outcome, result_on
 from tests.project.shapes import config, old_checkpoint, write
 from tests.servers.databases import run_sql
@@ -155,6 +156,22 @@ def test_a_call_adds_to_the_references_of_its_task_and_its_gate(prefect_server):
 def test_a_gate_sees_a_reference_as_it_is_at_each_step(parallel):
     known = ORDERS.copy()
     step = validated(inputs={"orders": [key()]})(lambda orders: None)
+    with quality_gate(references={"known": known}, on_failure="continue", parallel=parallel) as gate:
+        step(ORDERS)
+        known.loc[0, "k"] = 9
+        step(ORDERS)
+    assert [validation.status for validation in gate.report.validations] == ["passed", "failed"]
+
+
+class ExpectKeysToBeKnown(ExpectColumnValuesToExistIn):
+    column: str = "k"
+    reference: str = "known"
+
+
+@pytest.mark.parametrize("parallel", [False, True])
+def test_a_gate_sees_a_reference_that_a_class_has_as_its_default(parallel):
+    known = ORDERS.copy()
+    step = validated(inputs={"orders": [ExpectKeysToBeKnown()]})(lambda orders: None)
     with quality_gate(references={"known": known}, on_failure="continue", parallel=parallel) as gate:
         step(ORDERS)
         known.loc[0, "k"] = 9
