@@ -44,7 +44,9 @@ class Checked:
     def found_bad_data(self) -> bool:
         """As against an outage, which another attempt can mend."""
         parts = self.report.validations
-        statuses = {one.status for part in parts if part.status == "errored" for one in part.results}
+        statuses = {
+            one.status for part in parts if part.status == "errored" for one in part.results if not one.muted_until
+        }
         return "failed" in statuses | {part.status for part in parts} or (self.stops and self.report.success)
 
 
