@@ -15,6 +15,7 @@ from prefect_dq.engine.plan import plan
 from prefect_dq.model.errors import DataQualityError, SourceError, masked_errors
 from prefect_dq.model.report import Report, Validation
 from prefect_dq.run.delivery import require_deliverable
+from prefect_dq.run.explaining import explaining
 from prefect_dq.run.history import History
 from prefect_dq.run.jobs import Job, Run
 from prefect_dq.run.references import References
@@ -63,15 +64,16 @@ def _unread(job: Job, error: SourceError) -> Validation:
 def _validations(run: Run) -> list[Validation]:
     validations: list[Validation] = []
     unread: list[SourceError] = []
-    history, references = History(run), References(run)
+    history, references, masks = History(run), References(run), Masks(run)
     for _, same_suite in groupby(run.jobs, _plan_of):
         jobs = list(same_suite)
         checks = checks_of(jobs[0], run)
         checked: list[tuple[Job, Validation]] = []
         for job in jobs:
             try:
+                access = explaining(references.access(job), job, run, masks)
                 with labelled(suite=job.suite.name):
-                    found = (validation_of(job, outcome) for outcome in _outcomes(checks, job, references.access(job)))
+                    found = (validation_of(job, outcome) for outcome in _outcomes(checks, job, access))
                 checked += [(job, judged(history.compared(job, checks, one), run.options)) for one in found]
             except SourceError as error:
                 unread.append(error)
