@@ -14,6 +14,7 @@ from prefect_dq.model.options import OPTIONS, Options
 from prefect_dq.model.partitions import PartitionBy, spelt_with_colons
 
 if TYPE_CHECKING:
+    from prefect_dq.model.report import Report
     from prefect_dq.run.jobs import Run
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
@@ -86,16 +87,25 @@ def check(
     from prefect_dq.outputs.junit import render_junit
     from prefect_dq.outputs.terminal import print_report
     from prefect_dq.run.delivery import Output, deliver
-    from prefect_dq.run.execution import execute
+    from prefect_dq.run.execution import execute, traced
     from prefect_dq.storage import locate
 
     outputs: dict[str, Output] = {}
     if junit:
         outputs["The JUnit file"] = lambda report: locate(junit).write(render_junit(report).encode())
+
+    def record(errored: "Report", _is_outage: bool) -> "Report":
+        delivered = deliver(run, errored, outputs)
+        for failure in delivered.failures:
+            click.echo(f"Not delivered. {failure}", err=True)
+        return delivered.report
+
     # Plugins and actions may print, which must not spoil the JSON.
     with redirect_stdout(sys.stderr):
         run = make_run(Options.of(flags, {"store": False} if no_store else {}))
-        delivered = deliver(run, execute(run), outputs)
+        with traced(run, record):
+            report = execute(run)
+        delivered = deliver(run, report, outputs)
     report = delivered.report
     if as_json:
         click.echo(json.dumps(report.to_dict(), indent=2))

@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from prefect_dq.cli import main
+from prefect_dq.outputs.docs import open_store
 from tests.checking import between, not_null
 
 
@@ -22,6 +23,13 @@ def dq(*arguments):
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "data.csv").write_text("x,at\n1,2026-01-05\n4321,2026-02-05\n")
+
+
+def test_data_that_cannot_be_read_is_stored_as_errored():
+    result = validate(not_null(), "--store", "store", "--junit", "junit.xml", data="absent.csv")
+    assert result.exit_code == 2 and result.stderr.startswith("Error: ")
+    assert [report.status for report in open_store("store", None)[0].reports()] == ["errored"]
+    assert "absent.csv" in ElementTree.parse("junit.xml").find(".//error").get("message")
 
 
 def validate(expectation, *flags, data="data.csv"):
