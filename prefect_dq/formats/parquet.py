@@ -65,17 +65,17 @@ def column_names(footer: pq.FileMetaData) -> list[str]:
     return [name for name in schema.names if name not in index]
 
 
-def count_cells(file: TableFile, wanted: Collection[str] | None) -> int:
+def count_cells(file: TableFile, wanted: Collection[Hashable] | None) -> int:
     footer = file.guarded(lambda: pq.read_metadata(file.path))
     return int(footer.num_rows) * max(1, sum(wanted is None or name in wanted for name in column_names(footer)))
 
 
-def has_struct(file: TableFile, wanted: Collection[str] | None) -> bool:
+def has_struct(file: TableFile, wanted: Collection[Hashable] | None) -> bool:
     schema = file.guarded(lambda: pq.read_schema(file.path))
     return any(pa.types.is_struct(column.type) for column in schema if wanted is None or column.name in wanted)
 
 
-def suits_polars(file: TableFile, wanted: Collection[str] | None) -> bool:
+def suits_polars(file: TableFile, wanted: Collection[Hashable] | None) -> bool:
     """False for the types that Polars would read as their bare storage, or not at all."""
 
     def suits(column: pa.Field) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from deltalake import DeltaTable
 
+_LOG_FILE = re.compile(r"(\d{20})\.(json$|checkpoint)")
 # Those that the tests have seen it read rightly.
 _READER_FEATURES = {
     "columnMapping",
@@ -66,7 +68,21 @@ class Delta(LakeTable):
             raise SourceError(f"The table {self.url} was dropped and made again since it was loaded. Load it again.")
         if unknown := set(table.protocol().reader_features or ()) - _READER_FEATURES:
             raise self._refusal(f"the reader feature {', '.join(sorted(unknown))}")
+        if self.storage_options is None or "://" not in self.url:  # a DeltaTable's credentials are not ours to use
+            self._require_whole_commits(table.version())
         return table
+
+    def _require_whole_commits(self, version: int) -> None:
+        """deltalake takes a commit of no bytes for one that changed nothing."""
+        log = locate(self.url, self.credentials).child("_delta_log").list(recursive=False)
+        numbered = [(int(found[1]), found[2], one.size) for one in log if (found := _LOG_FILE.match(one.key))]
+        first = max((number for number, kind, _ in numbered if kind == "checkpoint" and number <= version), default=-1)
+        for number, kind, size in numbered:
+            if kind == "json" and not size and first < number <= version:
+                raise SourceError(
+                    f"The commit of version {number} of the table {self.url} is an empty file, so its changes are "
+                    "lost. Restore that file of `_delta_log`, or check an earlier version."
+                )
 
     def _pinned(self) -> Self:
         return evolve(self, number=self._table.version(), table_id=_id_of(self._table))

@@ -86,6 +86,15 @@ def test_an_added_column_is_null_in_older_rows(tmp_path):
     assert outcome(result_on(url, not_null("y"))) == "failed:1"
 
 
+def test_an_empty_commit_is_an_error_from_its_version_on(tmp_path, deltalake):
+    write_delta(tmp_path, {"x": [1]})
+    url = write_delta(tmp_path, {"x": [9]})
+    next(tmp_path.glob("_delta_log/*1.json")).write_bytes(b"")
+    with pytest.raises(SourceError, match=r"commit of version 1 .* is an empty file"):
+        report_on(url, between(max_value=5))
+    assert rows_in(deltalake.DeltaTable(url, version=0)) == [{"x": 1}]
+
+
 def test_sparks_int96_times_keep_their_year(tmp_path):
     log, times = Log(tmp_path), [datetime(2026, 3, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC)]
     log.columns(("x", "timestamp"))
