@@ -1,7 +1,7 @@
 """Says where the bad rows are, with one read for a sample and one for exact counts, whatever has failed."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 
@@ -11,9 +11,8 @@ from attrs import evolve
 
 from prefect_dq.engine.outcome import Access, Outcome
 from prefect_dq.engine.pushdown.dataset import ROWS, Dataset, Key
-from prefect_dq.engine.pushdown.foreign_keys import RemoteKey
-from prefect_dq.engine.pushdown.marks import BAD, GOOD, Failed, Marks, Tally
-from prefect_dq.engine.pushdown.run import Findings, Prepared
+from prefect_dq.engine.pushdown.marks import BAD, GOOD, Failed, Marks, Shares, Tally
+from prefect_dq.engine.pushdown.run import Findings
 from prefect_dq.engine.segments.choice import choose, may_explain
 from prefect_dq.engine.segments.search import BAD_ROWS, OTHER_ROWS, Failure, propose
 from prefect_dq.engine.segments.where import Candidate, Count, Where
@@ -24,7 +23,8 @@ _MOST_FAILURES = 100
 _MOST_CANDIDATES = 100
 _MOST_PAIRS = 200
 _MOST_COLUMNS = 800
-_MOST_BAD_ROWS = 10_000  # in the sample, for all failures together
+_FULLY_SAMPLED = 20  # more failures than so many get fewer rows each
+_PARTITIONS_APART = 8  # the worst are searched alone as well, since each may have a cause of its own
 _MOST_WASTE = 10  # how many times larger a sample may be for its rows from partitions that passed
 
 _Candidates = Mapping[Failed, Sequence[Candidate]]
@@ -36,7 +36,7 @@ def explained(
     """The outcomes with their `segments` and `same_rows`. After any fault, they are as they were."""
     outcomes = list(findings.outcomes.values())
     with _harmless():
-        if access.nameable and (failures := list(islice(_failures(findings, dataset), _MOST_FAILURES))):
+        if access.nameable and (failures := list(islice(_failures(findings), _MOST_FAILURES))):
             keys = [key for key in findings.outcomes if any(key in failed.counts for failed in failures)]
             marks = marks_of(keys)
             failures = [failed for failed in failures if _is_added(failed, marks, findings)]
@@ -56,23 +56,19 @@ def _harmless() -> Iterator[None]:
         logging.getLogger(__name__).debug("A failure is left unexplained (%s).", type(error).__name__)
 
 
-def _failures(findings: Findings, dataset: Dataset) -> Iterator[Failed]:
+def _failures(findings: Findings) -> Iterator[Failed]:
     for position, plan in findings.plans.items():
-        failing = [key for key, outcome in findings.outcomes.items() if outcome.results[position].status == "failed"]
-        if failing and plan.check.is_row_level and not plan.check.judges_the_type:
-            counts = {key: _count(plan, key, findings, dataset) for key in findings.outcomes}
-            if own := {key: counts[key] for key in failing if counts[key].bad}:
-                yield Failed(position, plan, own, {key: counts[key].bad for key in counts.keys() - own})
+        results = {key: outcome.results[position] for key, outcome in findings.outcomes.items()}
+        counts = {key: _count(one.result) for key, one in results.items() if "unexpected_count" in one.result}
+        failing = {key: count for key, count in counts.items() if count.bad and results[key].status == "failed"}
+        if failing and plan.check.is_row_level:
+            yield Failed(position, plan, failing, {key: counts[key] for key in counts.keys() - failing})
 
 
-def _count(plan: Prepared | RemoteKey, key: Key, findings: Findings, dataset: Dataset) -> Count:
-    """As the verdict had it, since a result format may hide the counts."""
-    if isinstance(plan, RemoteKey):
-        return plan.counts[key]
-    scope = dataset.scope(key, plan.condition, findings.totals[key])
-    if plan.unexpected is None or not all(map(scope.knows, (plan.unexpected, *plan.counts))):
-        return Count(0, 0)
-    return Count(int(scope.value(plan.unexpected) or 0), plan.looked_at(scope) or 0)
+def _count(result: Mapping[str, Cell]) -> Count:
+    return Count(
+        result["unexpected_count"] or 0, (result.get("element_count") or 0) - (result.get("missing_count") or 0)
+    )
 
 
 def _is_added(failed: Failed, marks: Marks, findings: Findings) -> bool:
@@ -93,43 +89,56 @@ def _candidates(
     columns = [column for column in own_names if column not in findings.key_columns][:_MOST_COLUMNS]
     if not wanted or not columns:
         return {}
-    failing = {key for failed in wanted for key in failed.counts}
-    rows = sum(findings.outcomes[key].rows for key in failing)
-    read = marks.partitions if len(marks.partitions) <= dataset.keys_in_a_filter else findings.totals.keys()
-    drawn = _share(OTHER_ROWS, rows, sum(findings.totals[key][ROWS] for key in read if key not in failing))
-    most = min(BAD_ROWS, _MOST_BAD_ROWS // len(wanted))
-    shares = {
-        failed: max(drawn, _share(most, failed.total.bad, sum(failed.tolerated.get(key, 0) for key in read)))
-        for failed in wanted
-    }
-    wanted.sort(key=shares.__getitem__, reverse=True)
-
-    width = len(dataset.keys)
-    found = marks.sample(columns, {failed: shares[failed] for failed in wanted}, drawn)
-    sample = [row for row in found if tuple(row[:width]) in failing]
-    keys, values = [tuple(row[:width]) for row in sample], list(zip(*sample, strict=True))[width:]
-    marked = {failed: np.array(one) for failed, one in zip(wanted, values, strict=False)}
-    cells = zip(columns, values[len(wanted) :], strict=True)
-    frame = pl.DataFrame([_series(own, dataset.kind(column)).alias(own_names[column]) for column, own in cells])
+    shares = _shares(wanted, marks.partitions, findings, dataset)
+    sample, width = list(marks.sample(columns, shares)), len(dataset.keys)
+    keys, values = [tuple(row[:width]) for row in sample], iter(list(zip(*sample, strict=True))[width:])
+    marked = {failed: np.array(next(values)) for failed in dict.fromkeys(failed for failed, _ in shares)}
+    cells = pl.DataFrame([_series(next(values), dataset.kind(name)).alias(own_names[name]) for name in columns])
 
     # A row that came for one failure's sake would bias the others' samples, so its lot is drawn again for them.
-    chances = np.select([marked[failed] == BAD for failed in wanted], [shares[failed] for failed in wanted], drawn)
+    chances = np.select([marked[failed] == mark for failed, mark in shares], list(shares.values()))
     lots = np.random.default_rng(0).random(len(sample)) * chances
 
-    def searched(failed: Failed) -> Failure:
-        is_kept = (marked[failed] >= GOOD) & (lots < shares[failed]) & [key in failed.counts for key in keys]
-        flags = pl.Series(marked[failed] == BAD).set(pl.Series(~is_kept), None)
+    def searched(failed: Failed, partitions: Collection[Key]) -> Failure:
+        is_bad, is_good = ((marked[failed] == mark) & (lots < shares[failed, mark]) for mark in (BAD, GOOD))
+        is_kept = (is_bad | is_good) & [key in partitions for key in keys]
+        own = [own_names.get(dataset.find(name), name) for name in failed.plan.check.columns]
         return Failure(
-            flags, failed.total, [own_names.get(dataset.find(name), name) for name in failed.plan.check.columns]
+            pl.Series(is_bad).set(pl.Series(~is_kept), None), _sum(failed.counts[key] for key in partitions), own
         )
 
-    proposed = propose(frame, pl.Series(lots < drawn), list(map(searched, wanted)))
-    return {failed: some[: _MOST_CANDIDATES // len(wanted)] for failed, some in zip(wanted, proposed, strict=True)}
+    searches = [*((failed, failed.counts) for failed in wanted), *_worst_partitions(wanted)]
+    proposals = propose(cells, pl.repeat(True, len(sample), eager=True), [searched(*search) for search in searches])
+    candidates: dict[Failed, list[Candidate]] = {failed: [] for failed in wanted}
+    for (failed, _), proposed in zip(searches, proposals, strict=True):
+        candidates[failed] += proposed
+    return {failed: some[: _MOST_CANDIDATES // len(wanted)] for failed, some in candidates.items()}
 
 
-def _share(wanted: int, rows: int, others: int) -> float:
-    """For about so many of the rows, though as large a share of the others comes along."""
-    return min(1.0, wanted / rows, wanted * _MOST_WASTE / (rows + others))
+def _worst_partitions(failures: Sequence[Failed]) -> list[tuple[Failed, Collection[Key]]]:
+    each = [(failed, key) for failed in failures if len(failed.counts) > 1 for key in failed.counts]
+    each.sort(key=lambda one: -one[0].counts[one[1]].bad)
+    return [(failed, {key}) for failed, key in each[:_PARTITIONS_APART]]
+
+
+def _shares(failures: Sequence[Failed], partitions: Sequence[Key], findings: Findings, dataset: Dataset) -> Shares:
+    """Enough of each failure's bad and good rows. As large a share comes from the other partitions read."""
+    is_listed = len(partitions) <= dataset.keys_in_a_filter
+    checked = sum(outcome.rows for outcome in findings.outcomes.values())
+    unchosen = 1 if is_listed else sum(known[ROWS] for known in findings.totals.values()) / checked
+    shares = {}
+    for failed in failures:
+        own = _sum(failed.counts.values())
+        read = _sum([own, *(count for key, count in failed.passing.items() if not is_listed or key in partitions)])
+        sides = (BAD, BAD_ROWS, own.bad, read.bad), (GOOD, OTHER_ROWS, own.rows - own.bad, read.rows - read.bad)
+        for mark, enough, rows, all_rows in sides:
+            wanted = enough * min(1, _FULLY_SAMPLED / len(failures))
+            shares[failed, mark] = min(1.0, wanted / max(1, rows, all_rows * unchosen / _MOST_WASTE))
+    return dict(sorted(shares.items(), key=lambda item: -item[1]))
+
+
+def _sum(counts: Iterable[Count]) -> Count:
+    return Count(*map(sum, zip(*counts, strict=True)))
 
 
 def _series(cells: Sequence[Cell], kind: Kind) -> pl.Series:

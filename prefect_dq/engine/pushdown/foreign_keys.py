@@ -13,7 +13,6 @@ from prefect_dq.engine.pushdown.dataset import Dataset, Key
 from prefect_dq.engine.references.equality import Column
 from prefect_dq.engine.references.foreign_key import Orphans, most_shown
 from prefect_dq.engine.references.keys import Reference
-from prefect_dq.engine.segments.where import Count
 from prefect_dq.model import limits
 from prefect_dq.model.errors import CannotEvaluate, NeedsGx
 from prefect_dq.model.kinds import TIMES, Cell, Kind, as_written, fit
@@ -30,7 +29,6 @@ class RemoteKey(ABC):
         self.names = list(map(dataset.find, check.columns))
         self.kinds = list(map(dataset.kind, self.names))
         self.clocks: list[str | None] = [None] * len(self.names)
-        self.counts: dict[Key, Count] = {}  # of each partition, once it has its result
         self._orphans: list[Key] | None = None
         self._engine = "sql" if dataset.is_sql else "gx"
         self._index = check.judge.result_format.get("unexpected_index_column_names") or ()
@@ -110,7 +108,7 @@ class RemoteKey(ABC):
             names = dict(zip((*self._index, *self.check.columns), (*self._index_names, *self.names), strict=True))
             indices = [{name: row[held] for name, held in names.items()} for row in shown]
             found.samples = {"unexpected_rows": shown, "unexpected_index_list": indices if self._index else None}
-        found.rows, self.counts[partition] = rows, Count(found.count, rows - found.missing)
+        found.rows = rows
         found.commonest = [
             (
                 [as_written(cell) if kind == "float32" else cell for cell, kind in zip(key, self.kinds, strict=True)],

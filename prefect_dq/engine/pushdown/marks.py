@@ -23,11 +23,10 @@ class Failed:
     position: int
     plan: Prepared | RemoteKey
     counts: Mapping[Key, Count]  # of the partitions in which it failed
-    tolerated: Mapping[Key, int]  # the bad rows of the others
+    passing: Mapping[Key, Count]  # of the others
 
-    @property
-    def total(self) -> Count:
-        return Count(*map(sum, zip(*self.counts.values(), strict=True)))
+
+Shares = Mapping[tuple[Failed, int], float]  # to sample, of the rows that have this mark from this failure
 
 
 class Tally(NamedTuple):
@@ -49,10 +48,8 @@ class Marks(ABC):
         """Reads no data. Raises for a check that is no test of each row."""
 
     @abstractmethod
-    def sample(
-        self, columns: Sequence[str], shares: Mapping[Failed, float], of_rest: float
-    ) -> Iterable[Sequence[Cell]]:
-        """Rows drawn at random, each with the share of the first failure that it is bad for.
+    def sample(self, columns: Sequence[str], shares: Shares) -> Iterable[Sequence[Cell]]:
+        """Rows drawn at random, each with the first share that applies to it.
 
         A row gives its partition, those failures' marks and its cells. A time comes as microseconds since 1970, and a
         cell of an unusual type as empty text.

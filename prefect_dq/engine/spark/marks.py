@@ -1,6 +1,6 @@
 """The two jobs that explain failures: a random sample, and the exact counts of the segments that it suggests."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from operator import and_, or_
 from typing import TYPE_CHECKING
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pyspark.sql import Column, DataFrame, Row, Window, functions
 
 from prefect_dq.engine.pushdown.dataset import Key, Totals
-from prefect_dq.engine.pushdown.marks import BAD, GOOD, IGNORED, LONGEST_TEXT, Failed, Marks, Tally
+from prefect_dq.engine.pushdown.marks import BAD, GOOD, IGNORED, LONGEST_TEXT, Failed, Marks, Shares, Tally
 from prefect_dq.engine.pushdown.run import Prepared
 from prefect_dq.engine.row_rule import JUDGED_ROWS
 from prefect_dq.engine.segments.where import Is, NotNull, OnDay, Test, Within
@@ -42,10 +42,10 @@ class SparkMarks(Marks):
             is_bad = self._is_bad(plan, is_judged, {key: totals[key] for key in failed.counts})
         self._marks[failed] = functions.when(is_judged, functions.when(is_bad, BAD).otherwise(GOOD)).otherwise(IGNORED)
 
-    def sample(self, columns: Sequence[str], shares: Mapping[Failed, float], of_rest: float) -> list[Row]:
-        rows = self._selected(list(shares), list(map(self._cell, columns)))
-        own = (functions.when(_mark(failed) == BAD, share) for failed, share in shares.items())
-        return rows.where(functions.rand(0) < functions.coalesce(*own, functions.lit(of_rest))).collect()
+    def sample(self, columns: Sequence[str], shares: Shares) -> list[Row]:
+        rows = self._selected(list(dict.fromkeys(failed for failed, _ in shares)), list(map(self._cell, columns)))
+        own = (functions.when(_mark(failed) == mark, share) for (failed, mark), share in shares.items())
+        return rows.where(functions.rand(0) < functions.coalesce(*own)).collect()
 
     def counts(self, tallies: Sequence[Tally]) -> list[Row]:
         failures = list(dict.fromkeys(failed for tally in tallies for failed in tally.failures))

@@ -52,7 +52,7 @@ def evaluate(
 
 
 def parting(checks: Sequence[Check], source: SqlRows, column: str, access: Access) -> "SqlParting":
-    return SqlParting(checks, source, column, evolve(access, nameable=None))
+    return SqlParting(checks, source, column, access)
 
 
 class SqlParting:
@@ -66,7 +66,8 @@ class SqlParting:
         self._taken: list[Select] = []
 
     def check_good(self) -> Outcome:
-        (outcome,) = evaluate(self._checks, self._good, None, self._access)
+        access = evolve(self._access, nameable=None) if self._taken else self._access  # only all rows are reported on
+        (outcome,) = evaluate(self._checks, self._good, None, access)
         self._column = free_name(self._column, outcome.schema)
         return outcome
 

@@ -1,6 +1,6 @@
 """The two statements that explain failures: a random sample, and the exact counts of the segments that it suggests."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, timedelta
 
@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from prefect_dq.dialects.base import ONE, ZERO
 from prefect_dq.dialects.server import Rows, Sql
 from prefect_dq.engine.pushdown.dataset import Key, Totals
-from prefect_dq.engine.pushdown.marks import BAD, GOOD, IGNORED, LONGEST_TEXT, Failed, Marks, Tally
+from prefect_dq.engine.pushdown.marks import BAD, GOOD, IGNORED, LONGEST_TEXT, Failed, Marks, Shares, Tally
 from prefect_dq.engine.pushdown.run import Prepared
 from prefect_dq.engine.row_rule import JUDGED_ROWS
 from prefect_dq.engine.segments.where import Is, NotNull, OnDay, Test, Within
@@ -40,14 +40,14 @@ class SqlMarks(Marks):
             is_judged = sa.and_(matching, self._is_judged(plan))
         self._marks[failed] = sa.case((is_bad, _number(BAD)), (is_judged, _number(GOOD)), else_=_number(IGNORED))
 
-    def sample(self, columns: Sequence[str], shares: Mapping[Failed, float], of_rest: float) -> Rows:
-        keys, marks, cells = self._selected(list(shares), list(map(self._cell, columns)))
+    def sample(self, columns: Sequence[str], shares: Shares) -> Rows:
+        failures = list(dict.fromkeys(failed for failed, _ in shares))
+        keys, marks, cells = self._selected(failures, list(map(self._cell, columns)))
         statement = sa.select(*keys, *marks.values(), *cells)
-        if of_rest < 1:
-            # Unlike a LIMIT, chance finds rows all over a table that is stored in order.
-            own = ((marks[failed] == _number(BAD), _number(share)) for failed, share in shares.items())
-            statement = statement.where(self._dialect.chance() < sa.case(*own, else_=_number(of_rest)))
-        return self._dataset.snapshot.rows(statement)
+        own = ((marks[failed] == _number(mark), _number(share)) for (failed, mark), share in shares.items())
+        # Unlike a LIMIT, chance finds rows all over a table that is stored in order.
+        chance = self._dialect.chance() if min(shares.values()) < 1 else ZERO
+        return self._dataset.snapshot.rows(statement.where(chance < sa.case(*own)))
 
     def counts(self, tallies: Sequence[Tally]) -> Rows:
         failures = list(dict.fromkeys(failed for tally in tallies for failed in tally.failures))
