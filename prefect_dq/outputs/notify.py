@@ -22,6 +22,7 @@ from prefect_dq.model.suite import Document
 from prefect_dq.outputs import sending, store
 from prefect_dq.outputs.audience import REST, Audience
 from prefect_dq.outputs.message import Message, message_of, shortened
+from prefect_dq.outputs.names import lasting
 from prefect_dq.outputs.sending import Attempt
 from prefect_dq.outputs.store import ResultStore
 from prefect_dq.storage import Location, NotFound
@@ -75,7 +76,7 @@ class LastState:
 
     def _note(self, audience: Audience, report: Report) -> Location:
         # A gate that stops early has met fewer datasets, and is still the same gate.
-        subjects = None if self.of_gate else _subjects(report)
+        subjects = None if self.of_gate else sorted({(suite, lasting(asset)) for suite, asset in _subjects(report)})
         whose = sorted(audience.owners) if audience.named else []
         return self.store.location.child(_FOLDER, digest(json.dumps([report.name, subjects, *whose])))
 

@@ -24,6 +24,13 @@ def test_only_a_new_failure_and_a_recovery_are_told(webhook, policy):
     assert titles(webhook) == ["fares failed", "Recovered: fares passed"]
 
 
+def test_a_day_s_file_is_compared_with_the_last_day_s(webhook, policy, tmp_path):
+    for day, data in enumerate((BAD, BAD, GOOD), 1):
+        data.to_csv(file := tmp_path / f"fares_2026-03-0{day}.csv", index=False)
+        validate.fn(file, suite(), **policy)
+    assert titles(webhook) == ["fares failed", "Recovered: fares passed"]
+
+
 def test_runs_that_told_nobody_count_too(webhook, policy):
     for _ in range(2):
         validate.fn(BAD, suite(), **{**policy, "notify": None})

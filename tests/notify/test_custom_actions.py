@@ -9,7 +9,7 @@ import yaml
 from great_expectations.checkpoint import SlackNotificationAction, ValidationAction
 
 from prefect_dq import DeliveryFailed, run_checkpoint
-from tests.notify.fares import BAD, CELL, GOOD, everything_in, run_with, suite
+from tests.notify.fares import BAD, CELL, GOOD, everything_in, rule, run_with, suite
 
 SEEN = []
 PLUGIN = """
@@ -52,6 +52,12 @@ def old_project(root, **action):
     checkpoint = {"expectation_suite_name": "fares", "action_list": [{"name": "tell", "action": action}]}
     (root / "checkpoints" / "nightly.yml").write_text(yaml.safe_dump(checkpoint))
     return {"context_root_dir": root, "batch_request": BAD, "on_failure": "continue", "store": False}
+
+
+def test_to_a_custom_action_a_muted_failure_is_a_success():
+    run_with(Remember(name="live"), rules={"name": "fares", "expectations": [rule("fare", muted_until="2999-01-31")]})
+    [validation] = SEEN[0][0].run_results.values()
+    assert SEEN[0][0].success and validation.get_max_severity_failure() is None
 
 
 def test_an_imported_action_gets_gx_s_result_with_every_partition():

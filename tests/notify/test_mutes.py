@@ -6,6 +6,8 @@ from datetime import UTC, date, datetime, timedelta
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from prefect import flow
+from prefect.transactions import transaction
 
 from prefect_dq import quality_gate, split_rows, validate
 from prefect_dq.cli import main
@@ -40,6 +42,16 @@ def test_a_muted_failure_stops_nothing_and_tells_nobody(webhook, tmp_path, when)
     assert (report.status, gate.report.status) == ("warned", "warned")
     assert (first(report).status, first(report).muted_until) == ("failed", LATER)
     assert not webhook.received
+
+
+def test_a_transaction_commits(prefect_server):
+    @flow
+    def load():
+        with transaction() as writes:
+            validate(BAD, [MUTED])
+        return writes.is_committed()
+
+    assert load()
 
 
 def test_a_mute_lasts_through_its_day():

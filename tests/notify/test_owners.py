@@ -9,7 +9,15 @@ from click.testing import CliRunner
 from prefect import flow
 from prefect.blocks.notifications import CustomWebhookNotificationBlock
 
-from prefect_dq import DeliveryFailed, ProjectError, QualityPolicy, ValidationFailed, quality_gate, validate
+from prefect_dq import (
+    DeliveryFailed,
+    ProjectError,
+    QualityPolicy,
+    SourceError,
+    ValidationFailed,
+    quality_gate,
+    validate,
+)
 from prefect_dq.cli import main
 from tests.notify.fares import heard, rule
 
@@ -77,6 +85,18 @@ def test_a_problem_of_the_batch_goes_to_the_suite_s_owner(webhook, routes, tmp_p
     empty, unread = heard(webhook)[told]
     assert "The batch has no rows" in empty["message"]
     assert unread["title"].endswith("errored") and "(partition=b)" in unread["message"]
+
+
+def test_data_that_cannot_be_read_is_told_to_the_suite_s_owner(webhook, routes, tmp_path):
+    file = tmp_path / "trips.csv"
+    options = {"notify_on": "change", "store": tmp_path / "store"}
+    for _ in range(2):
+        with pytest.raises(SourceError):
+            check(file, owned(owner="geo"), routes, **options)
+    trips().to_csv(file, index=False)
+    check(file, owned(owner="geo"), routes, **options)
+    assert titles(webhook) == {"geo": ["trips errored", "Recovered: trips (geo) passed"]}
+    assert "/trips.csv)\n- " in heard(webhook)["geo"][0]["message"]
 
 
 def test_another_s_failure_makes_no_warning_a_failure(webhook, routes):
