@@ -17,6 +17,7 @@ def assert_both_acts(output):
     assert "trips passed: 7 of 7" in good and "ended as Completed, and the trips were loaded" in good
     assert "trips failed: 4 of 7" in bad and "ended as Failed, and the trips were not loaded" in bad
     assert '"CARD"' in bad
+    assert "All 30 are in vendor_id = 3, where every row fails." in bad
 
 
 def test_it_uses_a_server_that_answers(prefect_server, prefect_api_url):

@@ -184,3 +184,14 @@ def test_an_asset_that_is_named_after_a_sensitive_identifier_is_masked():
     batch = create_runtime_batch_request.fn(FRAME, data_asset_name=f"of_{WORD}", batch_identifiers={"name": WORD})
     report = validate.fn(batch, [gxe.ExpectColumnToExist(column="id")], sensitive="name")
     assert report.validations[0].asset.startswith("of_masked-")
+
+
+def test_a_real_explanation_and_its_places_leave_sensitive_values_out(tmp_path):
+    for name, fare in ((WORD, 2000), ("other", 5), ("third", 5)):
+        (folder := tmp_path / "rides" / f"name={name}").mkdir(parents=True)
+        pd.DataFrame({"name": name, "fare": [fare] * 40}).to_parquet(folder / "part.parquet")
+    checks = [gxe.ExpectColumnValuesToBeBetween(column="fare", max_value=1000)]
+    options = {"data": tmp_path / "rides", "suite": checks, "on_failure": "continue"}
+    plain, masked = validate.fn(**options), validate.fn(**options, sensitive=["name"], store=tmp_path / "store")
+    assert "All 40 are in" in plain.to_markdown() and WORD in plain.to_markdown()
+    assert masked.validations[0].results[0].places and WORD not in everything_shown(masked, tmp_path / "store")

@@ -118,7 +118,7 @@ def test_a_muted_failure_is_counted_apart_and_skipped_in_junit():
     assert (root.get("failures"), root.get("skipped")) == ("1", "1")
 
 
-@pytest.mark.parametrize(("days", "words"), [(0, "New"), (3, "Failing since 2026-02-26")])
+@pytest.mark.parametrize(("days", "words"), [(0, "New in this run"), (3, "Failing since 2026-02-26")])
 def test_a_failure_is_new_or_has_a_date(days, words):
     since = (START - timedelta(days=days)).isoformat()
     assert f"<em>{words}</em>" in report(validation(failure(failing_since=since))).to_markdown()

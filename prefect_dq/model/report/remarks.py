@@ -46,7 +46,8 @@ def mute(check: ResultGroup) -> Text:
 def standing(check: ResultGroup, started_at: datetime) -> Text:
     """The age, the owner and the mute in one line."""
     owner = f"owner: {prose(check.result.owner, 100)}" if check.result.owner and check.status != "skipped" else ""
-    parts = join("; ", (age(check, started_at), owner, mute(check)))
+    since = age(check, started_at)
+    parts = join("; ", ("new in this run" if since == "new" else since, owner, mute(check)))
     return text(parts[0][0].upper() + parts[0][1:], parts[1:]) if parts else ()
 
 

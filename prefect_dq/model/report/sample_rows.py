@@ -58,7 +58,8 @@ def sample_lines(check: ResultGroup) -> list[Text]:
     ]
     more = [text(f"  and {counted(shown.more_columns, 'more column')}")] if shown.more_columns else []
     # A foreign key's values come with their counts, and one common value may crowd the others out of the table.
-    is_crowded = len(shown.rows) == _ROWS > len({row[-1] for row in shown.rows})
+    listed = check.result.result.get("partial_unexpected_list") or ()
+    is_crowded = len(listed) > _ROWS > len(set(map(value, listed[:_ROWS])))
     return [*(values if check.result.type == FOREIGN_KEY or is_crowded else ()), *lines, *more]
 
 
