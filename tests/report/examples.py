@@ -50,7 +50,9 @@ def hostile_report(words):
         "segments": (Segment({words: words, FILE: words}, 1, 20),),
         "places": ({FILE: words, words: words},),
         "same_rows": (0,),
-        "owner": words, "muted_until": words, "meta": {"reason": words},
+        "owner": words,
+        "muted_until": words,
+        "meta": {"reason": words},
     }
     results = (
         failure(words, column=words, notes=words, engine="gx", fallback=words),
