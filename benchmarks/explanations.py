@@ -24,7 +24,7 @@ HELD_OUT = {"MplsStops": "carData", "birds": "openintro", "mn_police_use_of_forc
 KINDS = ("category", "two values", "pair", "day", "range", "null or not", "file")
 RATES, NOISES = (1, 0.5, 0.2), (0, 0.2)  # the share of the cause's rows that fail; other bad rows for each of those
 SCATTERED = 25
-MOST_ROWS, FEWEST_BAD, FILES = 50_000, 20, 4
+MOST_ROWS, FEWEST_BAD, FILES = 20_000, 20, 4
 FILE, SPOILT = "(file)", -1e15
 
 
@@ -40,7 +40,9 @@ def rows_of(frame, wheres):
     """The rows of these segments, worked out apart from the product."""
 
     def meeting(name, test):
-        column = pd.Series(frame.index * FILES // len(frame)).map("{}.parquet".format) if name == FILE else frame[name]
+        if name == FILE:
+            return frame.index * FILES // len(frame) == int(Path(test).stem)
+        column = frame[name]
         match test:
             case None:
                 return column.isna()
@@ -162,7 +164,8 @@ def print_quality(names):
         planted, scattered = some[some.kind != "scattered"], some[some.kind == "scattered"]
         silent = (planted.found.map(len) == 0).sum()
         print(
-            f"| {some.table.nunique()} {use} | {len(planted)} | {planted.is_right.sum()} ({planted.is_right.mean():.1%}) "
+            f"| {some.table.nunique()} {use} | {len(planted)} "
+            f"| {planted.is_right.sum()} ({planted.is_right.mean():.1%}) "
             f"| {(~planted.is_right).sum() - silent} | {silent} | {len(scattered)} | {(~scattered.is_right).sum()} |"
         )
     print(f"\n{faults.groupby(['kind', 'use']).is_right.agg(['sum', 'size']).unstack()}\n")

@@ -8,6 +8,7 @@ import polars as pl
 from prefect_dq.engine.frames.operand import alias
 from prefect_dq.engine.frames.partitions import PARTITION, ROWS_A_SLICE, Partitions
 from prefect_dq.engine.frames.table import PandasTable, Positions, Table, to_polars
+from prefect_dq.engine.polars_values import kind_of
 from prefect_dq.engine.segments.where import Candidate, Is, NotNull, OnDay, Test, Within
 from prefect_dq.formats.origins import Origin
 from prefect_dq.model.report.results import FILE
@@ -44,7 +45,7 @@ class Clues:
         """False where a column of objects has another type than its sample had."""
         return all(
             (table := self._table_of.get(test.column)) is None
-            or ((x := table.operand(test.column)) is not None and x.dtype.base_type() == self._type_of(test))
+            or ((x := table.operand(test.column)) is not None and x.kind == kind_of(self._sampled[test.column]))
             for where in candidate.wheres
             for test in where
         )
@@ -69,17 +70,16 @@ class Clues:
             yield start, dict(zip(tests, holds, strict=True)), frame.get_column(PARTITION, default=None)
             start += frame.height
 
-    def _type_of(self, test: Test) -> type[pl.DataType] | pl.datatypes.DataTypeClass:
-        return self._sampled[test.column].base_type()
-
     def _file_at(self, positions: Positions) -> pl.Series:
         return self._files.gather(self._ends.searchsorted(positions, side="right"))
 
 
 def _cells(table: Table, names: Sequence[str], positions: Positions) -> Iterator[pl.Series]:
     if isinstance(table, PandasTable):  # which would convert whole columns
-        columns = (to_polars(column) for _, column in table.take(names, positions).items())
-        yield from (column.alias(name) for name, column in zip(names, columns, strict=True) if column is not None)
+        wanted = set(names)
+        for label, cells in table.take(None, positions).items():
+            if str(label) in wanted and (column := to_polars(cells)) is not None:
+                yield column.alias(str(label))
         return
     step = len(names) if table.in_memory else _COLUMNS_A_STREAM
     for some in (names[start : start + step] for start in range(0, len(names), step)):

@@ -1,5 +1,6 @@
 """Sorts the sampled cells of a column into bins: its categories, its days, null or not, or spans of its numbers."""
 
+import re
 from collections.abc import Callable, Iterator
 from math import log
 from typing import NamedTuple
@@ -50,7 +51,7 @@ class Spans(NamedTuple):
 def bins_of(cells: pl.Series) -> Iterator[Values | Spans]:
     name, dtype = cells.name, cells.dtype
     cells = cells.alias("")  # Polars would take a name such as `^a$` for a pattern
-    if dtype.is_float():
+    if dtype.is_float() and cells.is_nan().any():
         cells = cells.fill_nan(None)
     if cells.null_count() == len(cells) or dtype == pl.Object:
         return
@@ -78,7 +79,7 @@ def _days(name: str, days: pl.Series, is_text: bool) -> Values:
 
 
 def _texts(name: str, texts: pl.Series) -> Values:
-    if texts.drop_nulls().head(10).str.contains(_ISO_DAY).all():
+    if all(re.match(_ISO_DAY, text) for text in texts.drop_nulls().head(10)):
         return _days(name, texts.str.extract(_ISO_DAY).str.to_date("%Y-%m-%d", strict=False), is_text=True)
     found = _categories(name, texts, 0, lambda value: Is(name, value))
     is_long = texts.str.len_bytes().to_numpy() > _LONGEST_CATEGORY
@@ -115,9 +116,9 @@ def _round_cuts(ranked: Numbers) -> Numbers:
     lows, highs = quantiles[:-1], quantiles[1:]
     power = np.floor(np.log10(highs - lows))
     cuts = highs
+    # Dividing by a whole power of ten gives 0.3, where multiplying by a tenth would not.
+    up, down = 10 ** np.maximum(-power, 0), 10 ** np.maximum(power, 0)
     for multiple in (1, 5, 10, 100):
-        # Dividing by a whole power of ten gives 0.3, where multiplying by a tenth would not.
-        up, down = 10 ** np.maximum(-power, 0), 10 ** np.maximum(power, 0)
         rounded = np.floor(highs * up / down / multiple + 1e-9) * multiple * down / up
         cuts = np.where(rounded > lows, rounded, cuts) if multiple > 1 else rounded
     return np.unique(cuts)

@@ -29,17 +29,23 @@ def may_explain(total: Count) -> bool:
 
 def choose(candidates: Iterable[Candidate], counts: Mapping[Where, Count], total: Count) -> tuple[Segment, ...]:
     """The segments of the best candidate, or none if the bad rows are scattered."""
-    best, best_merit = None, float(_LEAST_EVIDENCE)
+    standing: dict[Candidate, Count] = {}
     for candidate in candidates:
         parts = [counts[where] for where in candidate.wheres]
         inside = Count(sum(part.bad for part in parts), sum(part.rows for part in parts))
-        if _stands_out(inside, parts, total) and (found := float(merit(*inside, total, candidate.cost))) > best_merit:
-            best, best_merit = candidate, found
-    wheres = sorted(best.wheres if best else (), key=lambda where: -counts[where].bad)
+        if _stands_out(inside, parts, total):
+            standing[candidate] = inside
+    if not standing:
+        return ()
+    bad, rows = np.array(list(standing.values()), float).T
+    merits = merit(bad, rows, total, np.array([candidate.cost for candidate in standing]))
+    if merits.max() <= _LEAST_EVIDENCE:
+        return ()
+    wheres = sorted(list(standing)[merits.argmax()].wheres, key=lambda where: -counts[where].bad)
     return tuple(Segment({test.column: _as_json(test) for test in where}, *counts[where]) for where in wheres)
 
 
-def merit(bad: Numbers | float, rows: Numbers | float, total: Count, cost: Numbers | float) -> Numbers:
+def merit(bad: Numbers, rows: Numbers, total: Count, cost: Numbers) -> Numbers:
     """How much better two failure rates, inside and outside, tell the bad rows than one does, less what luck earns."""
     evidence = _fit(bad, rows) + _fit(total.bad - bad, total.rows - rows) - _fit(*total)
     return np.where(bad * total.rows > rows * total.bad, evidence * (1 - _TOLL * cost), 0) - cost

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
+from itertools import islice
 from math import log
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ OTHER_ROWS = 3000  # to draw evenly from all rows
 _KEPT = 4  # of the single causes, and as many of the pairs
 _SHARE_IN_SAMPLE = LEAST_SHARE_OF_BAD - 0.1  # a sample may fall short by chance
 _COST_OF_SPAN = 3 + 2 * log(SPANS)
+_LEAST_EXCESS = 0.15  # its share of the bad rows, less its share of the good ones
+_NEAR_THE_BEST = 0.5
 _RESTATES = 0.95  # a correlation of ranks
 
 
@@ -40,14 +43,15 @@ class _Sample:
 
     def __init__(self, cells: pl.DataFrame, is_drawn: Mask) -> None:
         found = [bins for column in cells for bins in bins_of(column)]
-        self.cells, self.is_drawn = cells, is_drawn
+        self.types, self.is_drawn = cells.schema, is_drawn
+        self.finest = {bins.column: bins.codes for bins in found}
         self.spans = [bins for bins in found if isinstance(bins, Spans)]
         self.values = [bins for bins in found if isinstance(bins, Values)]
         self.bins: list[Spans | Values] = [*self.spans, *self.values]
         sizes = np.array([bins.size for bins in self.bins], np.intp)
         self.starts, self.owners = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(sizes)), sizes)
         self.columns = np.array([bins.column for bins in self.bins], object)
-        self.codes = np.array([bins.codes for bins in self.bins], np.intp).T + self.starts
+        self.codes = np.array([bins.codes for bins in self.bins], np.int32).T + self.starts.astype(np.int32)
         self.costs = np.array([_COST_OF_SPAN] * len(self.spans) + [bins.cost for bins in self.values])
         self.costs += log(cells.width + 1)
 
@@ -55,11 +59,18 @@ class _Sample:
         return np.bincount(self.codes[rows].ravel(), minlength=len(self.owners)).astype(float)
 
 
+class _Piece(NamedTuple):
+    owner: int  # which of the sample's bins
+    runs: tuple[tuple[int, int], ...]  # the first and last bin of each segment
+    bad: float
+    good: float
+
+
 class _Cause(NamedTuple):
     merit: float
     cost: float
-    owner: int  # which of the sample's bins
-    runs: tuple[tuple[int, int], ...]  # the first and last bin of each segment
+    owner: int
+    runs: tuple[tuple[int, int], ...]
 
 
 class _Search:
@@ -68,19 +79,18 @@ class _Search:
         self._bad = np.flatnonzero(failure.flags.fill_null(False).to_numpy())
         self._good = np.flatnonzero(~failure.flags.fill_null(True).to_numpy() & sample.is_drawn)
         self._is_offered = np.array([column not in failure.own for column in sample.columns])
-        self._restates = cache(self._restates_own)
+        self._restates = cache(self._is_restated)
 
     def candidates(self) -> list[Candidate]:
         if not len(self._bad) or not len(self._good):
             return []
         singles = self._causes(self._bad, self._good, self._is_offered, 0)
-        found = [
-            (one.merit, Candidate(tuple((test,) for test in self._tests(one)), one.cost)) for one in singles[:_KEPT]
-        ]
-        pairs = [pair for one in singles[:_KEPT] if len(one.runs) == 1 for pair in self._narrowed(one)]
+        found = [(one.merit, Candidate(tuple((test,) for test in self._tests(one)), one.cost)) for one in singles]
+        pairs = [pair for one in singles if len(one.runs) == 1 for pair in self._narrowed(one)]
         # Where the sample holds few of a segment's rows, it cannot tell a pair from its half.
         found += sorted(pairs, key=lambda pair: -pair[0])[:_KEPT]
-        return list(dict.fromkeys(candidate for worth, candidate in found if worth > 0))
+        least = max([0, *(worth * _NEAR_THE_BEST for worth, _ in found)])
+        return list(dict.fromkeys(candidate for worth, candidate in found if worth > least))
 
     def _narrowed(self, first: _Cause) -> Iterator[tuple[float, Candidate]]:
         sample, ((low, high),) = self._sample, first.runs
@@ -99,7 +109,7 @@ class _Search:
         good = sample.counted(good_rows) * ((total.rows - total.bad) / len(self._good))
         bad[sample.starts] = 0
         found = [*self._values(bad, good), *self._spans(bad, good)]
-        found = [one for one in found if is_offered[one[0]] and one[2] >= total.bad * _SHARE_IN_SAMPLE]
+        found = [one for one in found if is_offered[one.owner] and self._is_promising(one)]
         if not found:
             return []
         owners, runs, inside, spared = zip(*found, strict=True)
@@ -108,9 +118,13 @@ class _Search:
         merits = merit(np.array(inside), rows, total, costs)
         causes = sorted(map(_Cause, merits.tolist(), costs.tolist(), owners, runs), key=lambda one: -one.merit)
         telling = (one for one in causes if one.merit + one.cost > 1)
-        return [one for _, one in zip(range(_KEPT), filter(self._is_news, telling), strict=False)]
+        return list(islice(filter(self._is_news, telling), _KEPT))
 
-    def _values(self, bad: Numbers, good: Numbers) -> Iterator[tuple[int, tuple[tuple[int, int], ...], float, float]]:
+    def _is_promising(self, piece: _Piece) -> bool:
+        share = piece.bad / self._total.bad
+        return share >= max(_SHARE_IN_SAMPLE, piece.good / (self._total.rows - self._total.bad) + _LEAST_EXCESS)
+
+    def _values(self, bad: Numbers, good: Numbers) -> Iterator[_Piece]:
         sample, total = self._sample, self._total
         heavy = np.flatnonzero((bad >= total.bad * 0.03) & (sample.owners >= len(sample.spans)))
         excess = bad[heavy] / total.bad - good[heavy] / (total.rows - total.bad)
@@ -120,45 +134,42 @@ class _Search:
         for owner, ranked in best.items():
             for chosen in (ranked[:1], ranked[:2])[: len(ranked)]:
                 runs = tuple((code, code) for at in chosen for code in [at - int(sample.starts[owner])])
-                yield owner, runs, sum(bad[at] for at in chosen), sum(good[at] for at in chosen)
+                yield _Piece(owner, runs, sum(bad[at] for at in chosen), sum(good[at] for at in chosen))
 
-    def _spans(self, bad: Numbers, good: Numbers) -> Iterator[tuple[int, tuple[tuple[int, int], ...], float, float]]:
+    def _spans(self, bad: Numbers, good: Numbers) -> Iterator[_Piece]:
         """In each column, the run that holds the most bad rows beyond its share of the good ones."""
         count, total = len(self._sample.spans), self._total
         bad, good = (one[: count * (SPANS + 2)].reshape(count, SPANS + 2).cumsum(axis=1) for one in (bad, good))
         excess = bad / total.bad - good / (total.rows - total.bad)
-        lasts = (excess - np.minimum.accumulate(excess, axis=1)).argmax(axis=1)
-        for owner in np.flatnonzero(lasts).tolist():
-            last = int(lasts[owner])
+        gains = excess - np.minimum.accumulate(excess, axis=1)
+        for owner in np.flatnonzero(gains.max(axis=1) >= _LEAST_EXCESS).tolist():
+            last = int(gains[owner].argmax())
             before = last - 1 - int(excess[owner, last - 1 :: -1].argmin())
             inside, spared = (one[owner, last] - one[owner, before] for one in (bad, good))
             if before or last <= len(self._sample.spans[owner].cuts):
-                yield owner, ((before + 1, last),), inside, spared
+                yield _Piece(owner, ((before + 1, last),), inside, spared)
 
     def _tests(self, cause: _Cause) -> list[Test]:
         bins = self._sample.bins[cause.owner]
         return [bins.test(first, last) if isinstance(bins, Spans) else bins.test(first) for first, last in cause.runs]
 
     def _is_news(self, cause: _Cause) -> bool:
-        return not self._restates(self._sample.columns[cause.owner])
+        return not any(self._restates(self._sample.columns[cause.owner], own) for own in self._own)
 
-    def _restates_own(self, column: str) -> bool:
-        cells = self._sample.cells
-        return any(_restates(cells[column], cells[own], self._bad, self._good) for own in self._own if own in cells)
-
-
-def _restates(other: pl.Series, own: pl.Series, bad: Codes, good: Codes) -> bool:
-    """Whether one column is the other in another unit or spelling, in the bad rows as in the good."""
-    is_measure = all(one.dtype.is_numeric() for one in (own, other))
-    is_time = all(one.dtype.is_temporal() for one in (own, other))
-    if not (is_measure or is_time or own.dtype == pl.String) or other.dtype.is_nested() or other.dtype == pl.Object:
-        return False
-    if own[bad].null_count() > other[bad].null_count():
-        return False
-    both = pl.DataFrame({"own": own, "other": other})[np.concatenate([bad, good[: 2 * len(bad) + 100]])].drop_nulls()
-    if (kinds := both["own"].n_unique()) < 3:
-        return False
-    if is_measure or is_time:
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return bool(abs(np.corrcoef([one.rank().to_numpy() for one in both])[0, 1]) >= _RESTATES)
-    return kinds == both["other"].n_unique() == both.n_unique()
+    def _is_restated(self, column: str, own: str) -> bool:
+        """Whether one column is the other in another unit or spelling, in the bad rows as in the good."""
+        finest, types = self._sample.finest, self._sample.types
+        if own not in finest:
+            return False
+        rows = np.concatenate([self._bad, self._good[: 2 * len(self._bad) + 100]])
+        theirs, ours = finest[column][rows], finest[own][rows]
+        if np.count_nonzero(ours[: len(self._bad)]) < np.count_nonzero(theirs[: len(self._bad)]):
+            return False  # it has values where the checked column lacks them
+        theirs, ours = (codes[(theirs > 0) & (ours > 0)] for codes in (theirs, ours))
+        kinds, their_kinds = (np.count_nonzero(np.bincount(codes)) for codes in (ours, theirs))
+        if min(kinds, their_kinds) < 3:
+            return False
+        both = types[column], types[own]
+        if all(one.is_numeric() for one in both) or all(one.is_temporal() for one in both):
+            return bool(abs(np.corrcoef(ours, theirs)[0, 1]) >= _RESTATES)
+        return kinds == their_kinds == len(np.unique(ours * (theirs.max() + 1) + theirs))
