@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from prefect_dq import SqlQuery, SqlTable
 from prefect_dq.sources.files import FileData
+from tests.back_ends.delta import library
 from tests.checking import between, expect, not_null, report_on, result_on
 from tests.sources.sources import SOURCES, on_source, validations
 from tests.sources.verdicts import rule
@@ -167,7 +168,7 @@ def keyed(request):
         f"INSERT INTO {name} VALUES ('n', 1, 1), ('n', 2, 7), ('s', 1, 1), ('s', 3, 8)",
     ]
     if request.param == "duckdb":
-        with pytest.importorskip("duckdb").connect() as connection:
+        with library("duckdb").connect() as connection:
             connection.execute(";".join(making))
             yield SqlTable(connection, name)
         return
