@@ -20,13 +20,13 @@ FROM t
 WHERE placed IS NOT NULL GROUP BY DATEPART(year, placed), placed
 HAVING count_big(*) > 1) AS anon_1 GROUP BY anon_1.dq_0;
 
-SELECT TOP 20 status AS unexpected_values
+SELECT TOP 20 status AS unexpected_values, placed AS dq_key_0
 FROM (SELECT CAST(status AS NVARCHAR(200)) COLLATE Latin1_General_100_BIN2 AS status, total AS total, placed AS placed
 FROM t
 WHERE DATEPART(year, placed) = 2026) AS anon_1
 WHERE status IS NOT NULL AND ((status + N'|') NOT IN (N'paid|'));
 
-SELECT TOP 20 total AS unexpected_values
+SELECT TOP 20 total AS unexpected_values, placed AS dq_key_0
 FROM (SELECT CAST(status AS NVARCHAR(200)) COLLATE Latin1_General_100_BIN2 AS status, total AS total, placed AS placed
 FROM t
 WHERE DATEPART(year, placed) = 2026 AND placed > CAST('2026-03-01T00:00:00' AS DATETIME2)) AS anon_1
@@ -41,14 +41,25 @@ WHERE DATEPART(year, placed) = 2026) AS anon_2
 WHERE total IS NOT NULL) AS anon_1
 WHERE anon_1.dq_rank IN (1);
 
-SELECT TOP 20 placed AS unexpected_values
-FROM (SELECT placed, count_big(*) OVER (PARTITION BY placed) AS _num_rows
+SELECT TOP 20 placed AS unexpected_values, dq_counted.dq_key_0
+FROM (SELECT placed, count_big(*) OVER (PARTITION BY placed) AS _num_rows, placed AS dq_key_0
 FROM (SELECT *
 FROM (SELECT CAST(status AS NVARCHAR(200)) COLLATE Latin1_General_100_BIN2 AS status, total AS total, placed AS placed
 FROM t
 WHERE DATEPART(year, placed) = 2026) AS anon_2
-WHERE placed IS NOT NULL) AS anon_1) AS column_values_count_per_value_subquery
-WHERE placed IS NOT NULL AND column_values_count_per_value_subquery._num_rows >= 2;
+WHERE placed IS NOT NULL) AS anon_1) AS dq_counted
+WHERE placed IS NOT NULL AND dq_counted._num_rows >= 2;
+
+SELECT dq_marked.dq_part_0 AS dq_0,
+  count_big(CASE WHEN (dq_marked.dq_part_1 >= 2 AND dq_marked.dq_part_2 >= 2) THEN 1 END) AS dq_1,
+  count_big(CASE WHEN (dq_marked.dq_part_1 >= 2) THEN 1 END) AS dq_2,
+  count_big(CASE WHEN (dq_marked.dq_part_2 >= 2) THEN 1 END) AS dq_3
+FROM (SELECT DATEPART(year, placed) AS dq_part_0,
+  CASE WHEN ((((CAST(status AS NVARCHAR(200)) COLLATE Latin1_General_100_BIN2) + N'|') NOT IN (N'paid|')) AND status IS NOT NULL) THEN 2 WHEN (status IS NOT NULL) THEN 1 ELSE 0 END AS dq_part_1,
+  CASE WHEN (placed > CAST('2026-03-01T00:00:00' AS DATETIME2) AND total < 0.0e0 AND total IS NOT NULL) THEN 2 WHEN (placed > CAST('2026-03-01T00:00:00' AS DATETIME2) AND total IS NOT NULL) THEN 1 ELSE 0 END AS dq_part_2
+FROM t
+WHERE DATEPART(year, placed) = 2026) AS dq_marked
+WHERE dq_marked.dq_part_1 = 2 OR dq_marked.dq_part_2 = 2 GROUP BY dq_marked.dq_part_0;
 
 SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
 

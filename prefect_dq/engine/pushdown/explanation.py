@@ -84,7 +84,7 @@ def _is_added(failed: Failed, marks: Marks, findings: Findings) -> bool:
 def _candidates(
     failures: Sequence[Failed], names: Sequence[str], marks: Marks, findings: Findings, dataset: Dataset
 ) -> _Candidates:
-    wanted = [failed for failed in failures if any(map(may_explain, failed.counts.values()))]
+    wanted = [one for one in failures if any(may_explain(own) and own.bad < own.rows for own in one.counts.values())]
     own_names = {dataset.find(name): name for name in names if dataset.names.finds(name)}
     columns = [column for column in own_names if column not in findings.key_columns][:_MOST_COLUMNS]
     if not wanted or not columns:
