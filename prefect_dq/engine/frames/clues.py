@@ -98,15 +98,12 @@ def _holds(test: Test) -> pl.Expr:
     match test:
         case Is(_, None):
             return cells.is_null()
-        case Is(_, str(value) | bool(value)):
-            return cells == value
         case Is(_, value):
-            return cells.cast(pl.Float64) == value
+            return (cells if isinstance(value, str | bool) else cells.cast(pl.Float64)) == value
         case NotNull():
             return cells.is_not_null()
         case OnDay(_, day, is_text):
             return cells.str.starts_with(day.isoformat()) if is_text else cells.dt.date() == day
         case Within(_, low, below):
             numbers = cells.cast(pl.Float64)
-            return (low is None or numbers >= low) & (pl.lit(True) if below is None else numbers < below)
-    raise AssertionError(test)
+            return pl.all_horizontal(low is None or numbers >= low, below is None or numbers < below)

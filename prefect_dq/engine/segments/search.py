@@ -172,4 +172,4 @@ class _Search:
         both = types[column], types[own]
         if all(one.is_numeric() for one in both) or all(one.is_temporal() for one in both):
             return bool(abs(np.corrcoef(ours, theirs)[0, 1]) >= _RESTATES)
-        return kinds == their_kinds == len(np.unique(ours * (theirs.max() + 1) + theirs))
+        return bool(kinds == their_kinds == len(np.unique(ours * (theirs.max() + 1) + theirs)))
