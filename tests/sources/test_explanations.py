@@ -203,7 +203,8 @@ def test_a_sensitive_column_is_not_read(orders):
 
 TWO = [between("x", 0), rule("x >= 0")]
 UNEXPLAINED = [("failed", [], (1,)), ("failed", [], (0,))]
-NUMBERED = "SELECT n % 5 - 1 AS x, chr(CAST(97 + n % 5 AS int)) AS team, {} FROM generate_series(1, 200) AS numbers(n)"
+NUMBERED = """SELECT CASE WHEN n % 5 = 0 THEN -1 ELSE 1 END AS x, chr(CAST(97 + n % 5 AS int)) AS team, {}
+    FROM generate_series(1, 200) AS numbers(n)"""
 
 
 def test_unusual_types_and_long_texts_are_passed_over(postgresql_url):
