@@ -28,14 +28,16 @@ FROM t
 WHERE placed IS NOT NULL GROUP BY EXTRACT(year FROM placed), placed
 HAVING count(*) > 1) AS anon_1 GROUP BY anon_1.dq_0;
 
-SELECT status AS unexpected_values
+DESCRIBE TABLE EXTENDED `spark_catalog`.`default`.`t`;
+
+SELECT status AS unexpected_values, placed AS dq_key_0
 FROM (SELECT status AS status, CASE WHEN (NOT isnan(total)) THEN total END AS total, placed AS placed
 FROM t
 WHERE EXTRACT(year FROM placed) = 2026) AS anon_1
 WHERE status IS NOT NULL AND (status NOT IN ('paid'))
  LIMIT 20;
 
-SELECT total AS unexpected_values
+SELECT total AS unexpected_values, placed AS dq_key_0
 FROM (SELECT status AS status, CASE WHEN (NOT isnan(total)) THEN total END AS total, placed AS placed
 FROM t
 WHERE EXTRACT(year FROM placed) = 2026 AND placed > TIMESTAMP_NTZ '2026-03-01 00:00:00') AS anon_1
@@ -51,15 +53,26 @@ WHERE EXTRACT(year FROM placed) = 2026) AS anon_2
 WHERE total IS NOT NULL) AS anon_1
 WHERE anon_1.dq_rank IN (1);
 
-SELECT placed AS unexpected_values
-FROM (SELECT placed, count(*) OVER (PARTITION BY placed) AS _num_rows
+SELECT placed AS unexpected_values, dq_counted.dq_key_0
+FROM (SELECT placed, count(*) OVER (PARTITION BY placed) AS _num_rows, placed AS dq_key_0
 FROM (SELECT *
 FROM (SELECT status AS status, CASE WHEN (NOT isnan(total)) THEN total END AS total, placed AS placed
 FROM t
 WHERE EXTRACT(year FROM placed) = 2026) AS anon_2
-WHERE placed IS NOT NULL) AS anon_1) AS column_values_count_per_value_subquery
-WHERE placed IS NOT NULL AND column_values_count_per_value_subquery._num_rows >= 2
+WHERE placed IS NOT NULL) AS anon_1) AS dq_counted
+WHERE placed IS NOT NULL AND dq_counted._num_rows >= 2
  LIMIT 20;
+
+SELECT dq_marked.dq_part_0 AS dq_0,
+  count(CASE WHEN (dq_marked.dq_part_1 >= 2 AND dq_marked.dq_part_2 >= 2) THEN 1 END) AS dq_1,
+  count(CASE WHEN (dq_marked.dq_part_1 >= 2) THEN 1 END) AS dq_2,
+  count(CASE WHEN (dq_marked.dq_part_2 >= 2) THEN 1 END) AS dq_3
+FROM (SELECT EXTRACT(year FROM placed) AS dq_part_0,
+  CASE WHEN ((status NOT IN ('paid')) AND status IS NOT NULL) THEN 2 WHEN (status IS NOT NULL) THEN 1 ELSE 0 END AS dq_part_1,
+  CASE WHEN (placed > TIMESTAMP_NTZ '2026-03-01 00:00:00' AND total < 0.0e0 AND CASE WHEN (NOT isnan(total)) THEN total END IS NOT NULL) THEN 2 WHEN (placed > TIMESTAMP_NTZ '2026-03-01 00:00:00' AND CASE WHEN (NOT isnan(total)) THEN total END IS NOT NULL) THEN 1 ELSE 0 END AS dq_part_2
+FROM t
+WHERE EXTRACT(year FROM placed) = 2026) AS dq_marked
+WHERE dq_marked.dq_part_1 = 2 OR dq_marked.dq_part_2 = 2 GROUP BY dq_marked.dq_part_0;
 
 SELECT count(*) AS dq_0,
   count(*) AS dq_1,
