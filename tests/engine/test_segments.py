@@ -112,6 +112,11 @@ def test_what_only_restates_the_failure_is_no_explanation():
     assert [(one.status, one.segments) for one in results] == [("failed", ())] * 3
 
 
+def test_a_category_that_fixes_the_checked_number_still_explains():
+    frame = TRIPS.assign(x=TRIPS.origin.map({"EWR": 0.1, "JFK": 0.2, "LGA": 9, "SFO": 0.4}))
+    assert found(result_on(frame, SMALL)) == [whole({"origin": "LGA"}, AT_LGA)]
+
+
 def test_a_segment_that_is_most_of_the_table_is_no_explanation():
     frame = spoilt(~AT_LGA & (np.arange(ROWS) % 3 == 0)).assign(is_lga=AT_LGA).drop(columns="origin")
     assert result_on(frame, SMALL).segments == ()

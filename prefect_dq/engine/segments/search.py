@@ -172,4 +172,6 @@ class _Search:
         both = types[column], types[own]
         if all(one.is_numeric() for one in both) or all(one.is_temporal() for one in both):
             return bool(abs(np.corrcoef(ours, theirs)[0, 1]) >= _RESTATES)
+        if types[own].is_numeric():  # a price that each product fixes is no other spelling of the product
+            return False
         return bool(kinds == their_kinds == len(np.unique(ours * (theirs.max() + 1) + theirs)))
