@@ -82,7 +82,10 @@ def _as_json(report: Report) -> dict[str, object]:
 @click.command("docs")
 @store_options
 @click.option("--open", "then_open", is_flag=True, help="Open the site in a browser.")
-def docs_command(project: str | None, store: str | None, then_open: bool) -> None:
+@click.option(
+    "--retire", multiple=True, metavar="NAME", help="Drop a dataset's or a suite's health until its next run."
+)
+def docs_command(project: str | None, store: str | None, then_open: bool, retire: tuple[str, ...]) -> None:
     """Rebuild the Data Docs from the stored results."""
     from prefect_dq.model.report.text import counted
     from prefect_dq.outputs.docs import DataDocs, open_store
@@ -97,7 +100,7 @@ def docs_command(project: str | None, store: str | None, then_open: bool) -> Non
     if not opened and next(results.reports(), None) is None:  # a mistyped path must not make a new site
         raise ProjectError(f"There are no results in {results.location}. Check --store, or run a validation first.")
     for site in sites:
-        runs = site.rebuild(results)
+        runs = site.rebuild(results, retire)
         address = site.home_url() or (site.home.local_path and site.home.local_path.as_uri())
         click.echo(f"Built the Data Docs of {counted(runs, 'run')}: {address or site.home}")
         if then_open and not address:

@@ -85,11 +85,8 @@ def _runner_for(report: Report) -> gx_objects.ActionRunner:
 
 
 def _as_met(report: Report, position: int) -> Document:
-    """A custom action alerts by `success`, so there a muted failure is one. Its `meta` says what it is."""
-    validation, stored = report.validations[position], dump(report, position)
-    for result, dumped in zip(validation.results, stored["results"], strict=True):
-        dumped["success"] |= bool(result.muted_until)
-    return stored | {"success": EVERYONE.alarm([validation]) == "passed"}
+    """A custom action alerts by the batch's `success`, which a mute keeps. The muted expectation's own stays false."""
+    return dump(report, position) | {"success": EVERYONE.alarm([report.validations[position]]) == "passed"}
 
 
 # GX's built-in actions. They keep GX's settings and addresses, and send our summary.
@@ -216,7 +213,7 @@ def _api(settings: _Settings, message: Message) -> None:
 def _counts_of(result: Result) -> Json:
     columns = {key: result.kwargs[key] for key in COLUMN_ARGUMENTS if key in result.kwargs}
     return {
-        "success": result.status in ("passed", "skipped") or bool(result.muted_until),
+        "success": result.status in ("passed", "skipped"),
         "status": "muted" if result.muted_until else result.status,
         "expectation_config": {"type": result.type, "kwargs": columns, "severity": result.severity},
         "result": {key: result.result[key] for key in _COUNT_KEYS if key in result.result},

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from attrs import evolve, frozen
 
-from prefect_dq.model.report import SEVERITIES, Report, Result, RunStatus, Severity, Validation, worst
+from prefect_dq.model.report import Report, Result, RunStatus, Severity, Validation, worst
 
 REST = "*"  # stands for no owner, and for each owner that `notify` does not name
 
@@ -32,6 +32,7 @@ class Audience:
         """Others' results stay in it, since a result is known by its position."""
         if self.hears_all(validation):
             return validation
+        fail_on = validation.fail_on or fail_on
         statuses = [_status_of(result, fail_on) for result in validation.results if self.hears(result.owner)]
         problem = validation.problem if self.hears(validation.owner) else None
         if self.hears(validation.owner):
@@ -59,5 +60,4 @@ EVERYONE = Audience()
 def _status_of(result: Result, fail_on: Severity) -> RunStatus:
     if result.status != "failed":
         return "errored" if result.status == "errored" else "passed"
-    stops = SEVERITIES.index(result.severity) >= SEVERITIES.index(fail_on) and not result.muted_until
-    return "failed" if stops else "warned"
+    return "failed" if result.stops(fail_on) else "warned"

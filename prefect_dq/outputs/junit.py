@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from prefect_dq.model.report import SEVERITIES, Report, Result, Validation
+from prefect_dq.model.report import Report, Result, Validation
 from prefect_dq.model.report.findings import ResultGroup, finding, partition_name
 from prefect_dq.model.report.remarks import mute, same_rows, standing
 from prefect_dq.model.report.sample_rows import sample_lines
@@ -66,7 +66,7 @@ def _add_outcome(case: Element, validation: Validation, result: Result, report: 
     details = (explanation(check), same_rows(check), *sample_lines(check), standing(check, report.started_at))
     body = "\n".join(filter(None, (sentence, found, *map(unstyled, details))))
     tolerated = validation.status in ("passed", "warned") or (
-        SEVERITIES.index(result.severity) < SEVERITIES.index(report.fail_on)
+        not result.is_severe(validation.fail_on or report.fail_on)
     )
     if check.muted:
         SubElement(case, "skipped", message=f"Failed, but {unstyled(mute(check))}").text = body

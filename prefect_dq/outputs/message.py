@@ -7,7 +7,7 @@ from itertools import groupby, islice
 
 from attrs import evolve, frozen
 
-from prefect_dq.model.report import SEVERITIES, Report, Validation
+from prefect_dq.model.report import Report, Validation
 from prefect_dq.model.report.anchors import anchor
 from prefect_dq.model.report.findings import ResultGroup, Section, finding, samples, sections
 from prefect_dq.model.report.remarks import age
@@ -97,7 +97,7 @@ class _Trouble:
     def is_minor(self, report: Report) -> bool:
         if isinstance(self.cause, str) or self.cause.status == "errored":
             return self.part.status == "warned"
-        return SEVERITIES.index(self.cause.result.severity) < SEVERITIES.index(report.fail_on)
+        return not self.cause.result.is_severe(self.batches[0].fail_on or report.fail_on)
 
 
 def message_of(whole: Report, audience: Audience = EVERYONE, values: bool = False, was_bad: bool = False) -> Message:

@@ -1,10 +1,13 @@
 """The names of runs and batches: as parts of a file's path, and without what changes from run to run."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
-from typing import Any
+from os.path import commonprefix
+from typing import Any, Self
+
+from attrs import field, frozen
 
 from prefect_dq.model.report import Report, Validation
 from prefect_dq.model.report.text import digest
@@ -100,16 +103,53 @@ def lasting(name: str) -> str:
     return _dateless(_GENERATED_ID.sub("*", name))
 
 
-def lasting_folder(validation: Validation) -> str | None:
+def _lasting_folder(source: str | None) -> str | None:
     """The nearest folder of the data that is neither a date nor temporary. `None` if its source is not known."""
-    folders = re.split(r"[/\\]", lasting(_MASKED.sub("*", validation.source or "")))[:-1]
+    folders = re.split(r"[/\\]", lasting(_MASKED.sub("*", source or "")))[:-1]
     return next((one for one in reversed(folders) if one and not _FLEETING_FOLDER.fullmatch(one)), None)
 
 
 def lasting_identifiers(validation: Validation) -> list[str]:
     """Those that are not new in each run, each as `name=value`."""
     parts = {name: lasting(_MASKED.sub("*", str(part))) for name, part in undated(validation.identifiers).items()}
-    return [f"{name}={part}" for name, part in sorted(parts.items()) if part != "*"]
+    return [f"{name}={part}" for name, part in sorted(parts.items()) if part != "*" and name != "run_id"]
+
+
+@frozen
+class Dataset:
+    """What the Data Docs, a failure's age and `notify_on="change"` take for the same data. `None` is not known."""
+
+    suite: str
+    name: str
+    folder: str | None
+    identifiers: tuple[str, ...] | None  # those that all its batches share
+    _folders: frozenset[str | None] = field(eq=False)
+
+    @classmethod
+    def of(cls, batches: Sequence[Validation]) -> Self:
+        """From the batches that one run checked of it."""
+        first, sources = batches[0], [one.source for one in batches if one.source]
+        shared = set(lasting_identifiers(first)).intersection(*map(lasting_identifiers, batches))
+        # Data that is missing or empty names no partition.
+        identifiers = tuple(sorted(shared)) if shared or any(one.rows for one in batches) else None
+        folder = _lasting_folder(commonprefix(sources))  # noqa: RUF071 - it drops the last step, whole or not
+        folders = frozenset(map(_lasting_folder, sources))
+        return cls(first.suite, lasting(first.asset), folder, identifiers, folders)
+
+    def holds(self, batch: Validation) -> bool:
+        """Whether a batch of another run is of this dataset."""
+        other = self.of([batch])
+        is_in_folder = not self._folders or other.folder is None or other.folder in self._folders
+        is_in_series = other.identifiers is None or set(self.identifiers or ()) <= set(other.identifiers)
+        return (self.suite, self.name) == (other.suite, other.name) and is_in_folder and is_in_series
+
+
+def datasets_of(validations: Iterable[Validation]) -> dict[Dataset, list[Validation]]:
+    """The batches of one run, by dataset."""
+    grouped: dict[tuple[str, str], list[Validation]] = {}
+    for one in validations:
+        grouped.setdefault((one.suite, lasting(one.asset)), []).append(one)
+    return {Dataset.of(batches): batches for batches in grouped.values()}
 
 
 def family_of(validation: Validation) -> str | None:

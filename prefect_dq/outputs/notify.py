@@ -19,12 +19,12 @@ from prefect_dq.model.options import Options
 from prefect_dq.model.report import Report, Validation
 from prefect_dq.model.report.text import digest
 from prefect_dq.model.suite import Document
-from prefect_dq.outputs import sending, store
+from prefect_dq.outputs import sending
 from prefect_dq.outputs.audience import REST, Audience
 from prefect_dq.outputs.message import Message, message_of, shortened
-from prefect_dq.outputs.names import lasting
+from prefect_dq.outputs.names import Dataset, datasets_of
 from prefect_dq.outputs.sending import Attempt
-from prefect_dq.outputs.store import ResultStore
+from prefect_dq.outputs.store import ResultStore, Runs
 from prefect_dq.storage import Location, NotFound
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class LastState:
 
     store: ResultStore
     of_gate: bool
-    _histories: dict[tuple[str, str], list[tuple[datetime, Validation]]] = field(factory=dict, init=False)
+    _histories: dict[Dataset, Runs] = field(factory=dict, init=False)
 
     def read(self, audience: Audience, report: Report) -> Document:
         """The last `status`, whether people were `told` of it, and the `unwell` suites. At first, all was well."""
@@ -64,25 +64,22 @@ class LastState:
         self._note(audience, report).write(json.dumps(note).encode(), content_type="application/json")
 
     def _stored(self, audience: Audience, report: Report, since: datetime) -> Iterator[Validation]:
-        for subject in _subjects(report):
-            if subject not in self._histories:
-                self._histories[subject] = self.store.recent(*subject, limit=store.KEPT)
+        for dataset, batches in datasets_of(report.validations).items():
+            if dataset not in self._histories:
+                self._histories[dataset] = self.store.runs_of(dataset, batches[0])[0]
             earlier = [
                 (time, own)
-                for time, validation in self._histories[subject]
+                for time, validation in self._histories[dataset]
                 if since < time < report.started_at and (own := audience.part_of(validation, report.fail_on))
             ]
             yield from (validation for time, validation in earlier if time == earlier[0][0])
 
     def _note(self, audience: Audience, report: Report) -> Location:
         # A gate that stops early has met fewer datasets, and is still the same gate.
-        subjects = None if self.of_gate else sorted({(suite, lasting(asset)) for suite, asset in _subjects(report)})
+        datasets = () if self.of_gate else datasets_of(report.validations)
+        subjects = sorted(json.dumps([one.suite, one.name, one.folder, one.identifiers]) for one in datasets) or None
         whose = sorted(audience.owners) if audience.named else []
         return self.store.location.child(_FOLDER, digest(json.dumps([report.name, subjects, *whose])))
-
-
-def _subjects(report: Report) -> list[tuple[str, str]]:
-    return sorted({(validation.suite, validation.asset) for validation in report.validations})
 
 
 def _state(audience: Audience, share: Sequence[Validation]) -> Document:

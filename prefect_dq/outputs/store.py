@@ -17,7 +17,9 @@ from prefect_dq.model.suite import META_KEY, Document
 from prefect_dq.outputs import stored_json
 from prefect_dq.outputs.names import (
     ASSET,
+    Dataset,
     family_of,
+    lasting,
     run_folder,
     run_key,
     segment,
@@ -39,6 +41,7 @@ KEPT = 130
 _SAMPLES = ("samples", "partial_unexpected", "unexpected_list", "unexpected_index", "unexpected_rows", "missing_rows")
 _CELLS = (*_SAMPLES, "segments", "places")
 
+Runs = list[tuple[datetime, Validation]]
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
@@ -90,12 +93,22 @@ class ResultStore:
         *,
         limit: int,
         good_only: bool = False,
-    ) -> list[tuple[datetime, Validation]]:
+    ) -> Runs:
         """Up to 130 of the latest validations that `save` stored, newest first, without sample rows, in one request.
 
         `identifiers=None` means any partition. `good_only` keeps those that passed or warned.
         """
         return _read_history(self._history(_history_name(suite, asset, identifiers)), limit, good_only)
+
+    def runs_of(self, dataset: Dataset, batch: Validation, alone: bool = False) -> tuple[Runs, bool]:
+        """The latest of the dataset that `batch` is of, and whether the index was full.
+
+        With `alone`, only those of the batch's own partition, which others cannot crowd out.
+        """
+        family = family_of(batch) if lasting(batch.asset) != batch.asset else None
+        own = undated(within_family(batch) if family else batch.identifiers)
+        found = self.recent(batch.suite, family or batch.asset, own if alone else None, limit=KEPT)
+        return [run for run in found if dataset.holds(run[1])], len(found) == KEPT
 
     def attendance(self, series: str) -> Location:
         """The file that says which partitions came in the last runs of a series."""
@@ -195,7 +208,7 @@ def _add_lines(file: Location, lines: Iterable[bytes]) -> None:
     file.update(change, content_type="text/plain")
 
 
-def _read_history(file: Location, limit: int, good_only: bool) -> list[tuple[datetime, Validation]]:
+def _read_history(file: Location, limit: int, good_only: bool) -> Runs:
     try:
         lines = file.read().splitlines()
     except NotFound:

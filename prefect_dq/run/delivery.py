@@ -112,8 +112,7 @@ def _kept_in(run: Run) -> ResultStore | None:
 def _with_streaks(run: Run, report: Report) -> Report:
     # A failure's age is no reason to lose the failure. Saving reports a store that is out of reach.
     with suppress(Exception):
-        if any(result.status == "failed" for one in report.validations for result in one.results):
-            return with_streaks(report, store) if (store := _kept_in(run)) else report
+        return with_streaks(report, store) if (store := _kept_in(run)) else report
     return report
 
 

@@ -19,7 +19,7 @@ from prefect_dq.run.explaining import explaining
 from prefect_dq.run.history import History
 from prefect_dq.run.jobs import Job, Run
 from prefect_dq.run.references import References
-from prefect_dq.run.verdicts import Masks, judged, unchecked, validation_of
+from prefect_dq.run.verdicts import Masks, judged, unchecked, validation_of, with_private_parameters
 from prefect_dq.sources.labels import labelled
 from prefect_dq.storage.checkouts import commit_of
 
@@ -78,7 +78,8 @@ def _validations(run: Run) -> list[Validation]:
             except SourceError as error:
                 unread.append(error)
                 checked.append((job, _unread(job, error)))
-        validations += [*(validation for _, validation in checked), *history.absent(checks, checked)]
+        batches = [*(validation for _, validation in checked), *history.absent(checks, checked)]
+        validations += [with_private_parameters(one, jobs[0].suite) for one in batches]
     if len(unread) == len(run.jobs):
         unread[0].report = report_of(run, map(_unread, run.jobs, unread))
         raise unread[0]

@@ -4,6 +4,7 @@ import hashlib
 import io
 import pickle
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
@@ -13,9 +14,11 @@ from attrs import evolve
 
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.over_time import ExpectColumnToBeFresh
+from prefect_dq.model.care import owner_in
 from prefect_dq.model.errors import DataQualityError, ProjectError, SourceError, did_you_mean, masked_errors
 from prefect_dq.model.options import Folder, Options, as_names
 from prefect_dq.model.report import Quarantine, Report
+from prefect_dq.model.report.results import PIPELINE
 from prefect_dq.model.suite import Suite, is_suite_name, own_meta
 from prefect_dq.project import Project, find_project_root, load_suite
 from prefect_dq.run.delivery import require_deliverable
@@ -190,7 +193,7 @@ class Summary:
             self._record_gaps(ledger, run.name)
         elif not isinstance(error, DataQualityError) or not ledger.entries():
             stopped = f"The pipeline stopped with {type(error).__name__}, so later checks did not run."
-            ledger.add_problem(run.name, stopped)
+            ledger.add_problem(run.name, stopped, PIPELINE)
         # A cancelled run must not wait for its tasks.
         entries = ledger.entries(wait=error is None or isinstance(error, Exception))
         undelivered = tuple(failure for entry in entries for failure in entry.undelivered)
@@ -204,11 +207,16 @@ class Summary:
         is_in_use = policy.context_root_dir is not None or bool(ran & expected.keys())
         for suite, dataset in expected.items():
             if is_in_use and suite not in ran:
-                ledger.add_problem(suite, _ORPHAN, dataset, "failed")
+                ledger.add_problem(suite, _ORPHAN, dataset, "failed", self._owner_of(suite))
         if not ledger.entries():
             if policy.tags is not None:
                 raise _nothing_selected(policy)
-            ledger.add_problem(name, "No validation ran inside the gate, so nothing was checked.")
+            ledger.add_problem(name, "No validation ran inside the gate, so nothing was checked.", PIPELINE)
+
+    def _owner_of(self, suite: str) -> str | None:
+        with suppress(DataQualityError):  # a suite that cannot be read is an orphan all the same
+            return owner_in(self._run.project.suite(suite).meta) if self._run.project else None
+        return None
 
 
 def _expected_suites(project: Project, policy: Policy) -> dict[str, str]:
@@ -247,7 +255,11 @@ def _merged(run: Run, entries: list[Checked]) -> Report:
         name=run.name,
         run_name=run.run_name,
         validations=tuple(
-            evolve(validation, docs_url=validation.docs_url or report.docs_url)
+            evolve(
+                validation,
+                docs_url=validation.docs_url or report.docs_url,
+                fail_on=validation.fail_on or report.fail_on,
+            )
             for report in reports
             for validation in report.validations
         ),

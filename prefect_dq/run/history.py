@@ -211,7 +211,7 @@ def _earlier_results(
     for good_runs, runs in zip(*series, strict=True):
         found = [one.result["observed_value"] for one in measured(normal_results(good_runs, like))]
         charted = measured(same_results(runs, like))
-        if len(found) < arguments["min_runs"] and any(one.muted_until for one in charted):
+        if len(found) < arguments["min_runs"] and any(one.status == "failed" for one in charted):
             found = max(found, _handed_down(charted[0]), key=len)
         if len(found) > len(normal):
             normal, every = found, charted
@@ -221,7 +221,7 @@ def _earlier_results(
 
 
 def _handed_down(last: Result) -> list[float]:
-    """The normal values that the last run knew, newest first. A long mute pushes their own runs out of the index."""
+    """The normal values that the last run knew, newest first. A long anomaly pushes their runs out of the index."""
     history = last.result.get("details", {}).get("history", {})
     return [*([history["current"]] if history and last.status == "passed" else ()), *history.get("values", ())[::-1]]
 
@@ -266,8 +266,9 @@ def against_last_schema(check: Check, result: Result, batch: Validation, past: P
     judged = _recorded(result, {name: shared.get(name) or now[name] for name in now})
     if not any(changes.values()):
         return evolve(judged, status="passed")
-    # A long mute pushes the last good run out of the index.
-    kept = {_LAST_GOOD: _recorded(result, before).result["observed_value"]} if is_muted(result.meta) else {}
+    # A long mute or warning pushes the last good run out of the index.
+    may_last = is_muted(result.meta) or result.severity != "critical"
+    kept = {_LAST_GOOD: _recorded(result, before).result["observed_value"]} if may_last else {}
     return evolve(judged, status="failed", result={**judged.result, "details": {"mismatched": changes, **kept}})
 
 

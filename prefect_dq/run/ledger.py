@@ -96,8 +96,10 @@ class Ledger:
         if not is_a_pass:
             self._guard(part)
 
-    def add_problem(self, name: str, problem: str, asset: str | None = None, status: RunStatus = "errored") -> None:
-        self.add(self._problem(name, problem, asset, status))
+    def add_problem(
+        self, name: str, problem: str, asset: str | None = None, status: RunStatus = "errored", owner: str | None = None
+    ) -> None:
+        self.add(self._problem(name, problem, asset, status, owner=owner))
 
     @contextmanager
     def errors_recorded(self, name: str) -> Iterator[None]:
@@ -164,8 +166,9 @@ class Ledger:
         asset: str | None = None,
         status: RunStatus = "errored",
         identifiers: Mapping[str, object] | None = None,
+        owner: str | None = None,
     ) -> Checked:
-        validation = Validation(name, asset or name, identifiers or {}, None, status, (), problem)
+        validation = Validation(name, asset or name, identifiers or {}, None, status, (), problem, owner=owner)
         return Checked(Report(name, name, (validation,)), self._stops_at_an_error)
 
     def _is_inside(self, kind: type[Ledger]) -> bool:

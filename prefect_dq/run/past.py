@@ -14,14 +14,13 @@ from prefect_dq.model.errors import SourceError
 from prefect_dq.model.report import Result, Validation
 from prefect_dq.model.report.results import AWAITS_HISTORY
 from prefect_dq.outputs.names import ASSET, day_of, family_of, lasting, undated, within_family
-from prefect_dq.outputs.store import KEPT, ResultStore
+from prefect_dq.outputs.store import KEPT, ResultStore, Runs
 from prefect_dq.sources import Batch
 from prefect_dq.storage import NotFound
 
 NEW_NORMAL = "new_normal"  # a key in a result's details
 
 Identifiers = Mapping[str, object]
-Runs = list[tuple[datetime, Validation]]
 
 _RUNS_TO_TELL = 3
 _LISTS_KEPT = 8

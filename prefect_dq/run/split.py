@@ -25,7 +25,7 @@ from prefect_dq.run.explaining import explaining
 from prefect_dq.run.history import History
 from prefect_dq.run.jobs import Run
 from prefect_dq.run.references import References
-from prefect_dq.run.verdicts import Masks, counts_as_failure, judge, muted, stops, validation_of
+from prefect_dq.run.verdicts import Masks, judge, muted, validation_of, with_private_parameters
 from prefect_dq.sources import Source
 from prefect_dq.sources.labels import labelled
 from prefect_dq.storage import lasting, locate
@@ -95,7 +95,7 @@ def split(run: Run, max_bad_fraction: float, quarantine: str | PathLike[str] | N
         except DataQualityError as error:
             failures.append(f"The quarantine: {error}")
     set_aside = Quarantine(parted.bad_rows, outcome.rows, url, lost=bool(failures))
-    report = evolve(report_of(run, [validation]), quarantine=set_aside)
+    report = evolve(report_of(run, [with_private_parameters(validation, job.suite)]), quarantine=set_aside)
     return Split(parted.good.data, parted.bad.data, report), failures
 
 
@@ -105,7 +105,7 @@ def _judged(
     """The verdict is that of the good rows. Those that were taken out only warn, while `counted` are few enough."""
     rows, bad_rows = parted.outcome.rows, parted.bad_rows
     status, problem = judge(left.values(), rows, run.options)
-    unmet = [result for check, result in left.items() if check.is_row_level and stops(result, run.options)]
+    unmet = [result for check, result in left.items() if check.is_row_level and result.stops(run.options.fail_on)]
     if rows and counted / rows > most:
         problem = f"{counted:,} of {rows:,} rows are bad, which is more than max_bad_fraction={most:g}."
     elif rows and bad_rows == rows and not run.options.allow_empty:
@@ -113,18 +113,21 @@ def _judged(
     elif bad_rows and unmet:
         names = ", ".join(dict.fromkeys(map(subject, unmet)))
         problem = f"Taking out {bad_rows:,} rows did not make the rest meet {names}. Mend the data or the expectation."
-    return evolve(
-        whole, status=worst([status, "failed" if problem else "warned" if bad_rows else "passed"]), problem=problem
-    )
+    status = worst([status, "failed" if problem else "warned" if bad_rows else "passed"])
+    passes = (one for one in whole.results if one.status == "passed" and one.is_severe(run.options.fail_on))
+    is_tolerant = any(one.result.get("unexpected_count") for one in passes)
+    # Alerts go by the failures of each owner, and would miss these rows beside a mute or another owner's result.
+    is_divided = any(one.muted_until or one.owner != whole.owner for one in whole.results)
+    if status == "warned" and bad_rows and is_tolerant and is_divided:
+        problem = "Some of the rows that were set aside are ones that `mostly` tolerates."
+    return evolve(whole, status=status, problem=problem)
 
 
 def _reasons(checks: Sequence[Check], outcome: Outcome, run: Run) -> dict[Check, str]:
     """Of every check that can take rows out, so that a reason does not depend on which others failed."""
     masked = Masks(run)(validation_of(run.jobs[0], outcome)).results
     severe = {
-        check: result
-        for check, result in zip(checks, masked, strict=True)
-        if counts_as_failure(result.severity, run.options.fail_on)
+        check: result for check, result in zip(checks, masked, strict=True) if result.is_severe(run.options.fail_on)
     }
     return dict(zip(severe, reasons(list(severe.values())), strict=True))
 

@@ -6,26 +6,18 @@ from functools import cache, partial
 from attrs import evolve
 
 from prefect_dq.engine.outcome import Outcome, json_value
+from prefect_dq.engine.parameters import has_parameter
 from prefect_dq.model.care import is_muted, last_muted_day, mistake_in_mute, owner_in
 from prefect_dq.model.errors import CannotEvaluate, SourceError
 from prefect_dq.model.options import Options
-from prefect_dq.model.report import SEVERITIES, Result, RunStatus, Severity, Validation
-from prefect_dq.model.report.masking import Sensitive, known_columns, mask, reference_key, renamed_by
+from prefect_dq.model.report import Result, RunStatus, Validation
+from prefect_dq.model.report.masking import Sensitive, kept_private, known_columns, mask, reference_key, renamed_by
 from prefect_dq.model.report.results import FOREIGN_KEY, RECONCILIATION
-from prefect_dq.model.suite import Suite
+from prefect_dq.model.suite import ExpectationSpec, Suite
 from prefect_dq.run.jobs import Job, Run, sensitive_columns
 from prefect_dq.run.references import References
 
 _ALLOW = "If that is fine, pass allow_empty=True."
-
-
-def counts_as_failure(severity: Severity, fail_on: Severity) -> bool:
-    return SEVERITIES.index(severity) >= SEVERITIES.index(fail_on)
-
-
-def stops(result: Result, options: Options) -> bool:
-    is_severe = counts_as_failure(result.severity, options.fail_on)
-    return result.status == "failed" and is_severe and not result.muted_until
 
 
 def judge(results: Collection[Result], rows: int, options: Options) -> tuple[RunStatus, str | None]:
@@ -41,7 +33,7 @@ def judge(results: Collection[Result], rows: int, options: Options) -> tuple[Run
         problem = f"{cause}, so nothing was checked. {_ALLOW}"
     if "errored" in statuses:
         return "errored", problem
-    if problem or any(stops(result, options) for result in failed):
+    if problem or any(result.stops(options.fail_on) for result in failed):
         return "failed", problem
     return ("warned" if failed else "passed"), None
 
@@ -59,6 +51,17 @@ def cared_for(result: Result, suite: Suite) -> Result:
     if result.status != "errored" and (mistake := mistake_in_mute(result.meta)):
         return evolve(result, status="errored", error=mistake, skip_reason=None, result={}, segments=(), places=())
     return muted(result)
+
+
+def with_private_parameters(validation: Validation, suite: Suite) -> Validation:
+    pairs = zip(validation.results, suite.expectations, strict=False)  # data that was not read has no results
+    return evolve(validation, results=tuple(kept_private(result, _filled_in(result, spec)) for result, spec in pairs))
+
+
+def _filled_in(result: Result, spec: ExpectationSpec) -> list[str]:
+    """The arguments that hold a parameter's value. One that the suite leaves out may, as a class's default."""
+    open_ = (key for key in result.kwargs if key not in spec.kwargs or has_parameter(spec.kwargs[key]))
+    return [key for key in open_ if not has_parameter(result.kwargs[key])]
 
 
 def judged(validation: Validation, options: Options) -> Validation:

@@ -54,10 +54,10 @@ def old_project(root, **action):
     return {"context_root_dir": root, "batch_request": BAD, "on_failure": "continue", "store": False}
 
 
-def test_to_a_custom_action_a_muted_failure_is_a_success():
+def test_to_a_custom_action_a_muted_failure_is_unmet_and_fails_no_batch():
     run_with(Remember(name="live"), rules={"name": "fares", "expectations": [rule("fare", muted_until="2999-01-31")]})
     [validation] = SEEN[0][0].run_results.values()
-    assert SEEN[0][0].success and validation.get_max_severity_failure() is None
+    assert SEEN[0][0].success and validation.success and not validation.results[0].success
 
 
 def test_an_imported_action_gets_gx_s_result_with_every_partition():

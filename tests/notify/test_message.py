@@ -118,8 +118,7 @@ def test_a_streak_is_of_one_check_on_one_series(check):
 
 
 def test_many_partitions_take_few_requests_and_a_pass_takes_none(check, monkeypatch):
-    for module in ("outputs.store", "run.streaks"):
-        monkeypatch.setattr(f"prefect_dq.{module}.KEPT", 4)
+    monkeypatch.setattr("prefect_dq.outputs.store.KEPT", 4)
     asked, recent = [], ResultStore.recent
     monkeypatch.setattr(ResultStore, "recent", lambda *given, **more: asked.append(given) or recent(*given, **more))
     data = pd.DataFrame({"shop": range(20), "fare": [CELL] * 10 + [1] * 10})

@@ -144,19 +144,41 @@ def test_a_split_that_leaves_no_row_fails(webhook):
     assert ["No good row is left" in one["message"] for one in webhook.payloads] == [True]
 
 
-def test_a_muted_anomaly_never_becomes_the_normal(tmp_path, monkeypatch):
+def test_an_api_is_told_that_it_was_not_met(webhook):
+    run_with({"type": "api", "url": webhook.url}, rules={"name": "fares", "expectations": [MUTED]})
+    [[batch]] = webhook.payloads
+    assert [(one["success"], one["status"]) for one in batch["validation_results"]] == [(False, "muted")]
+
+
+def test_a_mute_hides_no_rows_that_mostly_tolerates(webhook):
+    lenient = rule("tip") | {"kwargs": {"column": "tip", "max_value": 100, "mostly": 0.5}}
+    options = {"max_bad_fraction": 1, "notify": webhook.apprise_url, "notify_on": "warning"}
+    for tips in ([1, 1, 1], [999, 1, 1]):
+        assert split_rows.fn(BAD.assign(tip=tips), [MUTED, lenient], **options).report.status == "warned"
+    assert ["mostly" in one["message"] for one in webhook.payloads] == [True]
+
+
+def test_its_reason_shows_on_a_sensitive_column():
+    listed = {"type": "expect_column_values_to_be_in_set", "column": "fare", "value_set": [4321]}
+    meta = {"muted_until": LATER, "reason": "The vendor dropped 4321", "sample": 4321}
+    report = check(BAD, listed | {"meta": meta}, sensitive=["fare"])
+    assert "The vendor dropped" in report.to_markdown() and "4321" not in str(first(report).to_dict())
+
+
+@pytest.mark.parametrize("quiet", [{"meta": {"muted_until": LATER}}, {"severity": "warning"}], ids=str)
+def test_a_lasting_anomaly_never_becomes_the_normal(tmp_path, monkeypatch, quiet):
     for module in ("outputs.store", "run.past"):
         monkeypatch.setattr(f"prefect_dq.{module}.KEPT", 5)
 
-    def statuses(data, **meta):
-        rules = ExpectTableRowCountToBeUsual(min_runs=2, meta=meta), ExpectTableSchemaToBeUnchanged(meta=meta)
+    def statuses(data, **settings):
+        rules = ExpectTableRowCountToBeUsual(min_runs=2, **settings), ExpectTableSchemaToBeUnchanged(**settings)
         report = check(data, *rules, store=tmp_path)
         return report.status, *(result.status for result in report.validations[0].results)
 
     odd = pd.concat([GOOD] * 50).assign(extra=1)
     for _ in range(3):
         statuses(GOOD)
-    assert {statuses(odd, muted_until=LATER) for _ in range(8)} == {("warned", "failed", "failed")}
+    assert {statuses(odd, **quiet) for _ in range(8)} == {("warned", "failed", "failed")}
     assert [statuses(data) for data in (GOOD, odd)] == [("passed",) * 3, ("failed",) * 3]
 
 

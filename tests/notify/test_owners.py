@@ -16,6 +16,7 @@ from prefect_dq import (
     SourceError,
     ValidationFailed,
     quality_gate,
+    split_rows,
     validate,
 )
 from prefect_dq.cli import main
@@ -84,7 +85,7 @@ def test_a_problem_of_the_batch_goes_to_the_suite_s_owner(webhook, routes, tmp_p
     assert list(heard(webhook)) == [told]
     empty, unread = heard(webhook)[told]
     assert "The batch has no rows" in empty["message"]
-    assert unread["title"].endswith("errored") and "(partition=b)" in unread["message"]
+    assert unread["title"].endswith("errored") and "missing.csv, partition=b)" in unread["message"]
 
 
 def test_data_that_cannot_be_read_is_told_to_the_suite_s_owner(webhook, routes, tmp_path):
@@ -122,6 +123,33 @@ def test_only_the_owner_whose_message_was_lost_is_told_again(webhook, routes, tm
         with suppress(DeliveryFailed):
             check(trips("fare", "zone"), owned(), routes, notify_on="change", store=tmp_path)
     assert named(webhook) == {"pay": [["fare"]], "geo": [["zone"]]}
+
+
+def test_a_check_that_is_stricter_than_its_gate_reaches_its_owner(webhook, routes):
+    rules = [rule("fare", owner="pay") | {"severity": "warning"}, rule("zone")]
+    with quality_gate(name="day", notify=routes, on_failure="continue"):
+        validate.fn(trips("fare"), rules, fail_on="warning")
+    assert titles(webhook) == {"pay": ["day (pay) failed"]}
+
+
+def test_rows_that_mostly_tolerates_are_not_set_aside_unheard(webhook, routes):
+    lenient = rule("fare", owner="pay") | {"kwargs": {"column": "fare", "max_value": 100, "mostly": 0.5}}
+    split_rows.fn(trips("fare"), [lenient], max_bad_fraction=1, notify=routes, notify_on="warning")
+    assert "1 of 2 rows (50%) set aside" in heard(webhook)["rest"][0]["message"]
+
+
+def test_an_orphan_reaches_its_owner_and_a_gate_is_no_dataset(webhook, routes, tmp_path):
+    (tmp_path / "great_expectations.yml").write_text("config_version: 3\n")
+    (folder := tmp_path / "expectations" / "trips").mkdir(parents=True)
+    (folder / "rules.json").write_text(json.dumps(owned(owner="geo") | {"name": "trips.rules"}))
+    with quality_gate(tmp_path, name="day", notify=routes, on_failure="continue", store=False):
+        validate.fn(trips(), [rule("fare")])
+    assert titles(webhook) == {"geo": ["day (geo) failed"]}
+    with suppress(ZeroDivisionError), quality_gate(name="day", notify=routes["*"]):
+        validate.fn(trips(), [rule("fare")])
+        raise ZeroDivisionError
+    [told] = heard(webhook)["rest"]
+    assert "The pipeline stopped" in told["message"] and "datasets" not in told["message"]
 
 
 def test_what_a_gate_did_not_reach_has_not_recovered(webhook, routes, tmp_path):

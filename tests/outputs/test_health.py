@@ -7,7 +7,9 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from prefect_dq.cli import main
 from prefect_dq.model.report import Segment
 from prefect_dq.outputs.docs import DataDocs, health, open_store, state
 from prefect_dq.outputs.store import ResultStore
@@ -69,6 +71,31 @@ def test_a_run_of_all_partitions_settles_one_that_failed_alone(site):
     both = [validation(result(), identifiers={"vendor": number}) for number in (1, 2)]
     add(site, validation(failure(), identifiers={"vendor": 1}), both)
     assert "The dataset is passing" in shown(site)
+
+
+def test_a_pass_in_one_folder_does_not_settle_a_run_of_several(site):
+    north, south = validation(result(), source="/in/north/a.csv"), validation(failure(), source="/in/south/a.csv")
+    add(site, [north, south], north)
+    assert "1 of 2 datasets is failing" in shown(site)
+
+
+def test_a_retired_dataset_has_no_health_until_it_is_checked_again(tmp_path):
+    store, site = open_store(tmp_path)
+    for day, one in enumerate([validation(failure(), asset="old"), validation(result(), asset="new")]):
+        store.save(report(one, day=day))
+
+    def retire(*names):
+        return CliRunner().invoke(main, ["docs", "--store", str(tmp_path), *(f"--retire={name}" for name in names)])
+
+    assert "Did you mean 'old'?" in retire("olde").output
+    for names in (["old"], []):
+        assert retire(*names).exit_code == 0
+        assert all("The dataset is passing" in shown(site, page) for page in ("index.html", state.suite_page("trips")))
+    assert retire("trips").exit_code == 0 and "Every dataset is retired" in shown(site)
+    store.save(again := report(validation(failure(), asset="old"), day=2))
+    site.add(again)
+    assert "The dataset is failing" in shown(site)
+    assert retire().exit_code == 0 and "The dataset is failing" in shown(site)
 
 
 def test_the_worst_of_one_runs_days_stands_for_the_dataset(site):

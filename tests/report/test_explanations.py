@@ -192,3 +192,9 @@ def test_a_check_on_a_sensitive_column_is_explained_by_the_others():
     # With a rule such as `email != origin`, the other column's value is the sensitive one.
     [pair] = mask(validation(explained((LGA, 306, 306), columns=("email", "origin"))), ["email"]).results
     assert not pair.segments
+
+
+def test_an_error_in_some_partitions_is_still_a_sentence():
+    errored = result(status="errored", error="No such column.")
+    run = report(*(validation(one, identifiers={"day": day}) for day, one in enumerate([errored, result()])))
+    assert "No such column. (in 1 of 2 partitions)" in run.to_markdown().replace("\\", "")

@@ -293,6 +293,8 @@ def finding(check: ResultGroup) -> Text:
     # With `mostly`, the partitions that passed may hold some of the rows that were counted.
     tolerated = any(result.status == "passed" and _badness(result) for _, result in check.outcomes)
     where = f"in {len(check.deciding):,} of {len(check.outcomes):,} partitions"
+    if check.status != "failed":  # whose cause is a whole sentence
+        return text(found, f" ({where})")
     return join(", ", (found, f"too many {where}" if check.unexpected and tolerated else where))
 
 

@@ -14,12 +14,13 @@ from urllib.parse import quote
 
 from attrs import evolve
 
+from prefect_dq.model.care import MUTE
 from prefect_dq.model.report.masked_places import Discretion, pattern_of
 from prefect_dq.model.report.relations import ROW_KINDS
 from prefect_dq.model.report.results import FOREIGN_KEY, RECONCILIATION, ROW_RULE, Result, Validation
 from prefect_dq.model.report.sentences import TEMPLATES
 from prefect_dq.model.report.text import MASK, is_number
-from prefect_dq.model.suite import COLUMN_ARGUMENTS, named_columns
+from prefect_dq.model.suite import COLUMN_ARGUMENTS, META_KEY, named_columns
 
 Path = tuple[str, ...]
 
@@ -50,12 +51,14 @@ _NAME_COLUMNS = (*COLUMN_ARGUMENTS, "column_set")
 _SUGGESTION = re.compile(r" Did you mean (.*)\?")
 _QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
 _UNPAIRED = re.compile(r"Only the (?:data|reference) has .*")
+# These may have been copied from cells, or be cut to fit one.
+_BOUNDS = ("min_value", "max_value", "sum_total", "regex", "regex_list", "like_pattern", "like_pattern_list")
 # Arguments that state a rule, as opposed to listing values of the column.
 _RULES = {
     *(*_NAME_COLUMNS, "column_index", "exact_match", "ignore_row_if"),
-    *("mostly", "min_value", "max_value", "strict_min", "strict_max", "threshold", "method", "multiplier"),
-    *("regex", "regex_list", "like_pattern", "like_pattern_list", "match_on", "escape", "strftime_format"),
-    *("type_", "type_list", "sum_total", "result_format", "condition_parser", "batch_id", "other_table_name"),
+    *(*_BOUNDS, "mostly", "strict_min", "strict_max", "threshold", "method", "multiplier"),
+    *("match_on", "escape", "strftime_format"),
+    *("type_", "type_list", "result_format", "condition_parser", "batch_id", "other_table_name"),
     *("max_age", "max_ahead", "timezone", "statistic", "window", "min_runs", "deviations", "tolerance", "per"),
     "comparison_data_source_name",
 }
@@ -293,7 +296,7 @@ def _masked_result(result: Result, columns: Sensitive, discreet: Discretion) -> 
         for key in ("error", "skip_reason", "fallback", "notes", "description")
         if (words := getattr(result, key))
     }
-    quoted = dict.fromkeys(_literals(changed, columns), MASK) if texts else {}
+    quoted = dict.fromkeys(_literals(changed, columns), MASK) if texts or result.meta else {}
     scrubbed: dict[str, Any] = {key: _replaced(words, quoted) for key, words in texts.items()}
     if result.error and exposed:
         # The name nearest to that of a missing column may be a value, in a first row that was taken for a header.
@@ -306,16 +309,33 @@ def _masked_result(result: Result, columns: Sensitive, discreet: Discretion) -> 
     }
     if result.type == RECONCILIATION and found.get("details"):
         found["details"] = {key: _masked_detail(key, item, columns) for key, item in result.result["details"].items()}
-    return evolve(
+    if exposed:
+        scrubbed["meta"] = {key: _masked_meta(key, item, quoted) for key, item in result.meta.items()}
+    masked = evolve(
         discreet(result, result.columns if exposed else ()),
         kwargs=kwargs if changed else result.kwargs,
         result=found,
         error_detail=result.error_detail and MASK,
-        meta={key: item if key == "prefect_dq" else MASK for key, item in result.meta.items()}
-        if exposed
-        else result.meta,
         **scrubbed,
     )
+    return kept_private(masked, [key for key in _BOUNDS if exposed and kwargs.get(key) is not None])
+
+
+def _masked_meta(key: str, item: object, quoted: Mapping[str, str]) -> object:
+    """The words on its care are kept as its notes are."""
+    if key in ("owner", MUTE, "reason") and isinstance(item, str):
+        return _replaced(item, quoted)
+    return item if key == META_KEY else MASK
+
+
+def kept_private(result: Result, arguments: Collection[str]) -> Result:
+    """For arguments whose values may be secrets or cells. An error is logged, so it may not quote them either."""
+    private = tuple(key for key in arguments if key not in _NAME_COLUMNS and not isinstance(result.kwargs[key], bool))
+    if not private:
+        return result
+    given = list(map(str, _leaves([result.kwargs[key] for key in private]))) if result.error else []
+    quoted = dict.fromkeys((*given, *(literal for words in given for literal in _literals_in(words))), MASK)
+    return evolve(result, private=(*result.private, *private), error=result.error and _replaced(result.error, quoted))
 
 
 def _masked_names(listing: str, columns: Sensitive) -> str:
@@ -412,8 +432,12 @@ def _masked_row(row: object, columns: Sensitive, hide_all: bool) -> object:
 def _literals(arguments: object, columns: Sensitive) -> Iterator[str]:
     """What an error or a note might quote of these arguments: each whole, or a literal in a condition."""
     for leaf in map(str, _leaves(arguments)):
-        inner = re.findall(r"""'([^']+)'|"([^"]+)"|(\d[\d.-]+)""", leaf) if columns.named_in(leaf) else ()
-        yield from (words for words in (leaf, *map("".join, inner)) if len(words) > 3 and words not in columns)
+        inner = _literals_in(leaf) if columns.named_in(leaf) else ()
+        yield from (words for words in (leaf, *inner) if len(words) > 3 and words not in columns)
+
+
+def _literals_in(words: str) -> Iterator[str]:
+    return map("".join, re.findall(r"""'([^']+)'|"([^"]+)"|(\d[\d.-]+)""", words))
 
 
 def _leaves(item: object) -> Iterator[object]:

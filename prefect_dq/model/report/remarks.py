@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from prefect_dq.model.report.findings import ResultGroup
 from prefect_dq.model.report.sentences import describe
-from prefect_dq.model.report.text import MASK, Text, join, linked, listed, prose, text
+from prefect_dq.model.report.text import Text, join, linked, listed, prose, text
 
 _MOST_OTHERS = 3
 
@@ -39,7 +39,7 @@ def mute(check: ResultGroup) -> Text:
     if not check.muted:
         return ()
     reason = check.result.meta.get("reason")
-    why = text(": ", linked(prose(reason, 300))) if reason and reason != MASK else ()
+    why = text(": ", linked(prose(reason, 300))) if reason else ()
     return text(f"muted until {prose(check.result.muted_until, 40)}", why)
 
 

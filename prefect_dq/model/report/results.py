@@ -24,6 +24,7 @@ FOREIGN_KEY = "expect_column_values_to_exist_in"
 RECONCILIATION = "expect_table_to_match_reference"
 # In a segment or a sample's place, these stand where a column's name would.
 FILE, LINE, ROW, INDEX = "(file)", "(line)", "(row)", "(index)"
+PIPELINE = "(pipeline)"  # the asset of a problem that is a gate's own
 _BEST_TO_WORST: tuple[RunStatus, ...] = ("passed", "warned", "failed", "errored")
 
 
@@ -71,6 +72,14 @@ class Result:
     owner: str | None = None
     muted_until: str | None = None  # set on a failure that counts for no verdict and no alert
     failing_since: str | None = None  # the start of the first run of those in a row in which it failed
+    private: tuple[str, ...] = field(default=(), eq=False)  # the arguments that no log, error or message may quote
+
+    def is_severe(self, fail_on: Severity) -> bool:
+        return SEVERITIES.index(self.severity) >= SEVERITIES.index(fail_on)
+
+    def stops(self, fail_on: Severity) -> bool:
+        """Whether it is a failure that fails its run."""
+        return self.status == "failed" and self.is_severe(fail_on) and not self.muted_until
 
     @property
     def awaits_history(self) -> bool:
@@ -120,6 +129,7 @@ class Validation:
     reading: tuple[str, ...] = ()  # what a reader left out or reinterpreted; free of cell values
     version: str | None = None  # of a Delta table, or the id of an Iceberg table's snapshot
     docs_url: str | None = None  # in a gate's report, the page of the run that checked it
+    fail_on: Severity | None = field(default=None, eq=False)  # in a gate's report, that run's own
     owner: str | None = None  # the suite's, who hears of a `problem`
 
     def to_dict(self) -> Document:

@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from string import Formatter
 
+from attrs import evolve
+
 from prefect_dq.model.report.findings import ResultGroup, Section, row_count, sections, value_counts
 from prefect_dq.model.report.relations import mismatch
-from prefect_dq.model.report.results import FOREIGN_KEY, RECONCILIATION, ROW_RULE, Result, RunResults
+from prefect_dq.model.report.results import FOREIGN_KEY, PIPELINE, RECONCILIATION, ROW_RULE, Result, RunResults
 from prefect_dq.model.report.segments import concentration
 from prefect_dq.model.report.text import (
     MASK,
@@ -216,7 +218,7 @@ CLAUSES: dict[str, Callable[[Arguments], Text]] = {
     "quantiles": _quantiles,
     "range": _bounds,
     "reference_key": lambda given: _naming(" as ", given.get("reference_column") or given.get("reference_column_list")),
-    "rule": lambda arguments: (Code(prose(arguments.get("rule"))),),
+    "rule": lambda arguments: (Code(prose(rule)) if isinstance(rule := arguments.get("rule"), str) else value(rule),),
 }
 
 
@@ -246,7 +248,8 @@ def requirement(result: Result, with_sets: bool = True) -> Text:
 
 def title(result: Result) -> str:
     """The description or the sentence in one short line, for messages, logs and exceptions."""
-    return visible(unstyled(describe(result, with_sets=False)).removesuffix("."), 240)
+    public = evolve(result, kwargs={**result.kwargs, **{key: {"$PARAMETER": key} for key in result.private}})
+    return visible(unstyled(describe(public, with_sets=False)).removesuffix("."), 240)
 
 
 def subject(result: Result) -> str:
@@ -289,7 +292,7 @@ def _batches(parts: Sequence[Section]) -> dict[str, list[bool]]:
     datasets: dict[str, bool] = {}
     partitions: dict[tuple[str, str], bool] = {}
     for part in parts:
-        for validation in part.validations:
+        for validation in part.validations if part.asset != PIPELINE else ():
             is_bad = validation.status in ("failed", "errored")
             datasets[part.asset] = datasets.get(part.asset) or is_bad
             if len(part.validations) > 1:

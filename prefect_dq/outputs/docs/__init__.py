@@ -1,16 +1,16 @@
 """Data Docs: a static site of runs and suites, kept up to date at a cost that does not grow with its history."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
 
 from attrs import frozen
 
-from prefect_dq.model.errors import SourceError
+from prefect_dq.model.errors import ProjectError, SourceError, did_you_mean
 from prefect_dq.model.report import Report
 from prefect_dq.model.suite import Document
-from prefect_dq.outputs.docs import state
+from prefect_dq.outputs.docs import health, state
 from prefect_dq.outputs.docs.pages import render, search_file
 from prefect_dq.outputs.docs.state import Addition, embedded, run_page
 from prefect_dq.outputs.names import run_key
@@ -60,8 +60,11 @@ class DataDocs:
         # Only the last of several writers catches up. The others would take each other for dead.
         self._catch_up(self.store, self._add(report), if_last=run_key(report))
 
-    def rebuild(self, store: ResultStore) -> int:
-        """Writes every page anew from the stored results, and returns the number of runs."""
+    def rebuild(self, store: ResultStore, retire: Collection[str] = ()) -> int:
+        """Writes every page anew from the stored results, and returns the number of runs.
+
+        The datasets named in `retire` lose their cards until they are checked again, in later rebuilds too.
+        """
         home, count = state.empty_home(), 0
         suites: dict[str, Document] = {}
         for report in store.reports(oldest_first=True):
@@ -70,10 +73,26 @@ class DataDocs:
             suites |= {page: state.add_to_suite(suites.get(page), summary) for page, summary in run.suites.items()}
             self._list_run(home, run)
             count += 1
+        home["retired"] = self._retired(home["datasets"], retire)
+        for listing in (home, *suites.values()):
+            listing["datasets"] = health.in_service(listing["datasets"], home["retired"])
         for_each(lambda page: self._write("suite", page, state=suites[page]), list(suites))
         written = self._change_home(lambda current: {**home, "earlier_site": current["earlier_site"]})
         self._catch_up(store, written)  # with the runs that ended meanwhile
         return count
+
+    def _retired(self, datasets: list[Document], names: Collection[str]) -> dict[str, str]:
+        retired: dict[str, str] = {}
+        with suppress(NotFound):
+            retired = (embedded(self.home.read()) or {}).get("retired", {})
+        last_runs = {
+            name: health.last_run(one) for one in sorted(datasets, key=health.last_run) for name in health.names_of(one)
+        }
+        for name in names:
+            if name not in last_runs:
+                raise ProjectError(f"The Data Docs have no dataset or suite {name!r}.{did_you_mean(name, last_runs)}")
+            retired[name] = last_runs[name]
+        return retired
 
     def _add(self, report: Report) -> Document:
         """Pages are written before those that link to them, so a killed process leaves no broken link."""

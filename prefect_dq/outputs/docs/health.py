@@ -4,7 +4,7 @@ Runs may arrive twice and in any order, and a dataset's record stays the same si
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from prefect_dq.model.report import ResultStatus, worst
 from prefect_dq.model.report.anchors import anchor
@@ -12,7 +12,7 @@ from prefect_dq.model.report.findings import ResultGroup, Section
 from prefect_dq.model.report.sentences import problems
 from prefect_dq.model.report.text import visible
 from prefect_dq.model.suite import Document, named_columns
-from prefect_dq.outputs.names import lasting, lasting_folder, lasting_identifiers, run_time
+from prefect_dq.outputs.names import Dataset, lasting_identifiers, run_time
 
 TREND_RUNS = 30
 MOST_REGULAR, MOST_ONE_OFF = 500, 150  # of the failing datasets, and as many of the others
@@ -32,22 +32,32 @@ def status_of(parts: Sequence[Section]) -> str:
     """The verdict, or "muted" where only muted failures kept them from passing."""
     status = worst(part.status for part in parts)
     failures = [check for part in parts for check in part.having("failed")]
-    return "muted" if status == "warned" and failures and all(check.muted for check in failures) else status
+    is_muted = failures and all(check.muted for check in failures) and not any(part.problems for part in parts)
+    return "muted" if status == "warned" and is_muted else status
 
 
 def identity(part: Section) -> Document:
     """What tells a dataset from the others. `None` stands for a part that is not known."""
-    batches = list(map(lasting_identifiers, part.validations))
-    shared = set(batches[0]).intersection(*batches)
-    batch = visible(", ".join(pair for pair in batches[0] if pair in shared), 200)
-    folder = lasting_folder(part.validations[0])
+    dataset = Dataset.of(part.validations)
+    batch = None if dataset.identifiers is None else visible(", ".join(dataset.identifiers), 200)
     return {
-        "suite": visible(part.suite, 200),
-        "name": visible(lasting(part.asset), 200),
-        "folder": folder and visible(folder, 120),
-        "batch": batch if batch or part.rows else None,  # data that is missing or empty names no partition
-        "covers": sorted({visible(", ".join(pairs), 200) for pairs in batches} - {batch}),
+        "suite": visible(dataset.suite, 200),
+        "name": visible(dataset.name, 200),
+        "folder": dataset.folder and visible(dataset.folder, 120),
+        "batch": batch,
+        "covers": sorted({visible(", ".join(lasting_identifiers(one)), 200) for one in part.validations} - {batch}),
     }
+
+
+def names_of(dataset: Document) -> set[str]:
+    """What a user may call it, from its whole suite down to one partition in one folder."""
+    names = {dataset["name"], "/".join(filter(None, (dataset["folder"], dataset["name"])))}
+    return {dataset["suite"], *names, *(f"{name} {dataset['batch']}" for name in names if dataset["batch"])}
+
+
+def in_service(datasets: Iterable[Document], retired: Mapping[str, str]) -> list[Document]:
+    """`retired` has the last run under each name. A dataset that was checked after it is back."""
+    return [one for one in datasets if all(retired.get(name, "") < last_run(one) for name in names_of(one))]
 
 
 def point_of(key: str, part: Section) -> Document:
@@ -92,7 +102,7 @@ def find(datasets: Iterable[Document], wanted: Document) -> Document | None:
             return False
         return all(one[part] == wanted[part] or None in (one[part], wanted[part]) for part in ("folder", "batch"))
 
-    return max(filter(is_same, datasets), key=_last_run, default=None)
+    return max(filter(is_same, datasets), key=last_run, default=None)
 
 
 def record(datasets: Sequence[Document], arrivals: Iterable[Document]) -> list[Document]:
@@ -131,7 +141,7 @@ def _kinds(datasets: Sequence[Document]) -> list[tuple[int, list[Document]]]:
 def _answers_for(whole: Document, one: Document) -> bool:
     """A partition that failed when it was checked alone is settled by a later run that checks it among others."""
     is_part = one["batch"] in whole.get("covers", ()) and one["folder"] == whole["folder"]
-    return bool(one["since"]) and is_part and _last_run(one) < _last_run(whole)
+    return bool(one["since"]) and is_part and last_run(one) < last_run(whole)
 
 
 def _merged(known: Document, arrival: Document) -> Document:
@@ -154,12 +164,12 @@ def _merged(known: Document, arrival: Document) -> Document:
     }
 
 
-def _last_run(dataset: Document) -> str:
+def last_run(dataset: Document) -> str:
     return str(dataset["points"][0]["key"])
 
 
 def _place(dataset: Document) -> tuple[str, ...]:
-    return _last_run(dataset), *(dataset[part] or "" for part in ("suite", "name", "folder", "batch"))
+    return last_run(dataset), *(dataset[part] or "" for part in ("suite", "name", "folder", "batch"))
 
 
 def _rank(point: Document) -> int:

@@ -94,7 +94,8 @@ def embedded(page: bytes | None) -> Document | None:
 
 
 def empty_home() -> Document:
-    return {"runs": [], "columns": {}, "datasets": [], "suites": {}, "archives": [], "totals": {}, "earlier_site": None}
+    lists: Document = {"runs": [], "datasets": [], "archives": []}
+    return {**lists, "columns": {}, "suites": {}, "totals": {}, "retired": {}, "earlier_site": None}
 
 
 def add_to_home(home: Document, run: Addition) -> None:
