@@ -99,7 +99,7 @@ class ResultGroup:
         counts = [count for _, result in self.outcomes if (count := _unexpected_rows(result))]
         if not any(map(_unexpected_rows, self.results)):
             return None
-        return (sum(bad for bad, _ in counts), sum(seen for _, seen in counts)) if counts else None
+        return sum(bad for bad, _ in counts), sum(seen for _, seen in counts)
 
 
 @frozen(eq=False)
@@ -137,11 +137,9 @@ class Section:
             (one for check in self.checks for one in check.sides if one.status in statuses), key=_reading_order
         )
 
-    def grid(
-        self, most_checks: int | None = None
-    ) -> tuple[list[ResultGroup], list[tuple[Validation, list[Result | None]]]]:
+    def grid(self) -> tuple[list[ResultGroup], list[tuple[Validation, list[Result | None]]]]:
         """Partitions against the checks that went wrong, with the worst partitions first."""
-        columns = self.having("failed", "errored")[:most_checks]
+        columns = self.having("failed", "errored")
         cells = [{id(validation): result for validation, result in check.outcomes} for check in columns]
         ordered = sorted(self.validations, key=lambda validation: _trouble(validation.status))
         return columns, [(validation, [column.get(id(validation)) for column in cells]) for validation in ordered]
