@@ -152,6 +152,11 @@ class DuckDb(Dialect):
                 raise sa.exc.NoSuchTableError(name) from None
             raise  # as for a view of a table that is gone
 
+    def primary_key(self, table: sa.TableClause) -> list[str]:
+        name = self.driver.identifier_preparer.format_table(table)
+        described = self.session.connection.exec_driver_sql(f"DESCRIBE {name}").mappings()
+        return [column["column_name"] for column in described if column["key"] == "PRI"]
+
     def query_types(self, rows: sa.Subquery, described: Described, text: str | None) -> list[SqlType]:
         return [declared_as(description[1]) for _, description in described]
 

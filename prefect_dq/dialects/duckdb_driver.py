@@ -203,10 +203,5 @@ class _Driver(DefaultDialect):
         listing = f"SELECT table_name FROM information_schema.tables WHERE {within}"
         return list(connection.exec_driver_sql(listing, (schema,)).scalars())
 
-    def get_pk_constraint(self, connection: sa.Connection, table_name: str, schema: str | None = None, **_: Any) -> Any:
-        name = self.identifier_preparer.format_table(sa.table(table_name, schema=schema))
-        described = connection.exec_driver_sql(f"DESCRIBE {name}").mappings()
-        return {"constrained_columns": [column["column_name"] for column in described if column["key"] == "PRI"]}
-
     def get_view_names(self, connection: sa.Connection, schema: str | None = None, **_: Any) -> list[str]:
         return []

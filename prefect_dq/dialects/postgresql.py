@@ -48,6 +48,16 @@ class PostgreSql(Dialect):
     def recover(self) -> None:
         self.session.connection.exec_driver_sql("ROLLBACK TO SAVEPOINT dq")
 
+    def primary_key(self, table: sa.TableClause) -> list[str]:
+        """SQLAlchemy's own lookup calls `unnest`, which BigQuery's driver redefines for the whole process."""
+        lookup = sa.text(
+            "SELECT attname FROM pg_catalog.pg_constraint JOIN pg_catalog.pg_attribute "
+            "ON attrelid = conrelid AND attnum = ANY (conkey) "
+            "WHERE conrelid = to_regclass(:name) AND contype = 'p' ORDER BY array_position(conkey, attnum)"
+        )
+        name = ".".join('"' + part.replace('"', '""') + '"' for part in (table.schema, table.name) if part)
+        return list(self.session.connection.scalars(lookup, {"name": name}))
+
     def query_types(self, rows: sa.Subquery, described: Described, text: str | None) -> list[SqlType]:
         codes = ", ".join(str(int(description[1])) for _, description in described) or "0"
         lookup = f"SELECT oid, format_type(oid, NULL), typtype = 'e' FROM pg_catalog.pg_type WHERE oid IN ({codes})"

@@ -28,7 +28,6 @@ _MATCHES_BEYOND_ASCII = re.compile(r"\[\^|\\p|\\x\{(?:[89a-f]\w|\w{3,})\}")
 
 class Redshift(Padded):
     extra = "redshift"
-    tells_primary_keys = False  # the driver takes the first column of an external table for one
     drivers = ("psycopg2", "redshift_connector")
     columns_in_a_statement = 1580
     tokens = re.compile(rf"'(?:\\.|[^'\\])*'|{QUOTED}|(?P<tag>\$\w*\$).*?(?P=tag)|;", re.DOTALL)
@@ -64,6 +63,10 @@ class Redshift(Padded):
     def table_elsewhere(self, name: str, schema: str | None) -> sa.TableClause:
         """Every table, since sqlalchemy-redshift 1.0 reflects none under SQLAlchemy 2.1."""
         return self._qualified(name, schema)
+
+    def primary_key(self, table: sa.TableClause) -> list[str]:
+        """None, since the driver takes the first column of an external table for one."""
+        return []
 
     def query_types(self, rows: sa.Subquery, described: Described, text: str | None) -> list[SqlType]:
         def type_of(description: Sequence[Any]) -> SqlType:

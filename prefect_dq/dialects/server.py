@@ -55,7 +55,6 @@ class Server:
     )
     timeout_codes: ClassVar[Collection[ErrorCode]] = {"57014"}
     outage_codes: ClassVar[Collection[ErrorCode]] = {"40001", "40P01", "57P01", "57P02", "57P03"}
-    tells_primary_keys: ClassVar[bool] = True  # through the driver's reflection
 
     def __init__(self, driver: sa.Dialect, session: Session | None = None) -> None:
         """Without a session, a dialect still writes SQL."""
@@ -184,6 +183,9 @@ class Server:
         """What to select from, and its columns. Raises `NoSuchTableError`."""
         columns = sa.inspect(self.session.connection).get_columns(name, schema)
         return sa.table(name, schema=schema), [(column["name"], column["type"]) for column in columns]
+
+    def primary_key(self, table: sa.TableClause) -> list[str]:
+        return sa.inspect(self.session.connection).get_pk_constraint(table.name, table.schema)["constrained_columns"]
 
     def query_types(self, rows: sa.Subquery, described: Described, text: str | None) -> list[SqlType]:
         """The type of each column of a query, or `NullType`. `text` is the query, if it was given as text."""

@@ -1,5 +1,6 @@
 """Which columns may say where a failure's bad rows are."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -21,4 +22,12 @@ def _nameable(job: Job, masks: Masks, outcome: Outcome, columns: Sequence[str]) 
     schema = {**dict.fromkeys(columns, ""), **outcome.schema}
     trial = evolve(validation_of(job, outcome), identifiers=dict.fromkeys(columns, True), schema=schema)
     shown = masks(trial).identifiers
-    return [name for name in columns if shown[name] is True]
+    # Nobody chose to show these columns, so a likely copy, such as a merge's `email_x`, stays out too.
+    hidden = set(filter(str.strip, map(_words, masks.names)))
+    return [name for name in columns if shown[name] is True and not any(one in _words(name) for one in hidden)]
+
+
+def _words(name: str) -> str:
+    """With a space around each, so that only whole words match."""
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z\d])|[\W_]+", " ", name)
+    return f" {parted.strip().casefold()} "

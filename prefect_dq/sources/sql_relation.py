@@ -54,21 +54,6 @@ def _table(snapshot: Snapshot, name: str, schema: str | None) -> Relation:
     return Relation(*snapshot.dialect.table(alike[0], schema))
 
 
-def primary_key(snapshot: Snapshot, rows: sa.FromClause) -> list[str]:
-    """A query has none, nor has a table whose driver or catalog does not tell."""
-    if not (isinstance(rows, sa.TableClause) and snapshot.dialect.tells_primary_keys):
-        return []
-    try:
-        with snapshot.guarded():
-            return list(
-                sa.inspect(snapshot.connection).get_pk_constraint(rows.name, rows.schema)["constrained_columns"]
-            )
-    except SourceError:
-        raise
-    except Exception:  # a verdict does not depend on it
-        return []
-
-
 def query_relation(snapshot: Snapshot, query: object) -> Relation:
     text = one_select(query, snapshot.dialect) if isinstance(query, str) else None
     if isinstance(query, str):

@@ -10,6 +10,7 @@ from prefect_dq import split_rows
 from prefect_dq.engine.frames import segments
 from prefect_dq.formats.combine import Parts
 from prefect_dq.sources import files
+from prefect_dq.sources.lake import LakeTable
 from tests.checking import between, expect, not_null, report_on, result_on
 from tests.servers.process import missing
 
@@ -139,6 +140,38 @@ def test_a_sensitive_column_is_not_used(kind, tmp_path, monkeypatch):
     assert result_on(data, SMALL, sensitive=["Origin"]).segments == ()
 
 
+@pytest.mark.parametrize(
+    ("name", "is_named"), [("origin_x", False), ("oldOrigin", False), ("origin2", False), ("original", True)]
+)
+def test_a_likely_copy_of_a_sensitive_column_is_not_used(name, is_named):
+    frame = spoilt(AT_LGA).assign(**{name: TRIPS.origin})
+    assert bool(result_on(frame, SMALL, sensitive=["origin"]).segments) == is_named
+
+
+@pytest.mark.parametrize("sensitive", [[], ["answer"]])
+def test_a_copy_of_the_checked_column_is_no_explanation(sensitive):
+    answers = np.where(AT_LGA, "yes", "no")
+    denied = expect("column_values_to_be_in_set", column="answer", value_set=["no"])
+    result = result_on({"answer": answers, "reply": answers}, denied, sensitive=sensitive)
+    assert (result.status, result.segments) == ("failed", ())
+
+
+def test_a_lake_table_is_read_again_only_for_what_can_explain(tmp_path, monkeypatch):
+    asked, copied = [], LakeTable._copied
+    monkeypatch.setattr(LakeTable, "_copied", lambda table, wanted: asked.append(wanted) or copied(table, wanted))
+    table = as_source("delta", spoilt(AT_LGA).assign(y=TRIPS.index), tmp_path, monkeypatch)
+    assert result_on(table, between("y", min_value=1)).result["unexpected_count"] == 1
+    assert found(result_on(table, SMALL, sensitive=["note"])) == [whole({"origin": "LGA"}, AT_LGA)]
+    assert asked == [{"y"}, {"x"}, {"x", "y", "origin", "carrier", "at", "miles", "gate"}]
+
+
+def test_gx_does_not_judge_again_what_cannot_be_explained(monkeypatch):
+    asked = []
+    monkeypatch.setattr("prefect_dq.engine.frames.run.violations_by_gx", lambda *given: asked.append(given))
+    result = result_on({"x": [1, "one", 2]}, expect("column_values_to_be_in_set", column="x", value_set=[1, "one"]))
+    assert (result.engine, result.status, asked) == ("gx", "failed", [])
+
+
 @pytest.mark.parametrize("is_streamed", [False, True])
 def test_a_folder_is_explained_by_its_file(is_streamed, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "IN_MEMORY_BYTES", 0 if is_streamed else 2**30)
@@ -201,9 +234,11 @@ def test_split_rows_explains_what_it_took_out():
     assert (found(result), result.same_rows) == ([whole({"origin": "LGA"}, AT_LGA)], (2,))
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("name", ["^o.*$", "*", "row", "partition", 3])
 def test_any_name_of_a_column_can_explain(name):
     frame = spoilt(AT_LGA).rename(columns={"origin": name}).assign(lists=[[1]] * ROWS, blank=None, endless=np.inf)
+    frame["tiny"] = TRIPS.index * 5e-324
     assert found(result_on(frame, SMALL)) == [whole({str(name): "LGA"}, AT_LGA)]
 
 

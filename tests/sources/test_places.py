@@ -13,8 +13,10 @@ from prefect_dq import SqlQuery, SqlTable
 from prefect_dq.sources.files import FileData
 from tests.back_ends.delta import library
 from tests.checking import between, expect, not_null, report_on, result_on
+from tests.servers.databases import run_sql
 from tests.sources.sources import SOURCES, on_source, validations
 from tests.sources.verdicts import rule
+from tests.sql.tables import rows_query
 
 ROWS = pa.table({"id": [10, 11, 12, 13, 14], "shop": list("nsnss"), "x": [1, 7, 8, 1, 9], "y": [1, 2, 3, 1, 9]})
 SMALL = between(max_value=5)
@@ -207,6 +209,33 @@ def test_the_key_costs_no_scan_and_a_pass_does_not_ask_for_it(keyed):
         sa.event.remove(sa.Engine, "before_cursor_execute", record)
     samples = [[one for one in run if "unexpected_values" in one] for run in (passing, seen)]
     assert [["dq_key" in one for one in run] for run in samples] == [[False], [True]]
+
+
+def test_a_failed_query_shows_a_few_of_its_rows(keyed):
+    query = rows_query("SELECT a.shop, a.x FROM {batch} a CROSS JOIN {batch} b WHERE a.x > 5")
+    report = report_on(keyed, query, sensitive=["n"])
+    result = report.validations[0].results[0].result
+    assert (result["observed_value"], len(result["details"]["unexpected_rows"])) == (8, 5)
+    assert {(row["shop"], row["x"]) for row in result["details"]["unexpected_rows"]} == {("n", 7), ("s", 8)}
+    assert "| `shop` | `x` |" in report.to_markdown()
+    masked = result_on(keyed, rows_query("SELECT * FROM {batch} WHERE x = 8"), sensitive=["shop"])
+    assert masked.result["details"]["unexpected_rows"] == [{"shop": "[masked]", "n": 3, "x": 8}]
+    none = {"result_format": "SUMMARY", "partial_unexpected_count": 0}
+    assert result_on(keyed, query, result_format=none).result == {"observed_value": 8}
+
+
+def test_a_cell_that_cannot_be_read_costs_a_query_only_its_rows(postgresql_url):
+    run_sql(postgresql_url, "CREATE TABLE t AS SELECT 0 AS x")
+    result = result_on(SqlTable(postgresql_url, "t"), rows_query("SELECT 1 / x AS y FROM {batch}"))
+    assert (result.status, result.result) == ("failed", {"observed_value": 1})
+
+
+@pytest.mark.filterwarnings("error::sqlalchemy.exc.SAWarning")
+def test_postgresql_gives_its_key_beside_bigquerys_driver(postgresql_url):
+    library("sqlalchemy_bigquery")
+    making = 'CREATE TABLE "S"."a""B" (x INT, id INT PRIMARY KEY)', """INSERT INTO "S"."a""B" VALUES (7, 1)"""
+    run_sql(postgresql_url, 'CREATE SCHEMA "S"', *making)
+    assert result_on(SqlTable(postgresql_url, 'a"B', schema="S"), SMALL).places == ({"id": 1},)
 
 
 def test_a_fault_in_finding_places_leaves_the_verdict(tmp_path, monkeypatch):

@@ -156,6 +156,8 @@ def test_results_equal_those_of_gx(table, specs, result_format):
     for spec, mine, gxs in zip(specs, ours.results, theirs, strict=True):
         assert "raised_exception': True" not in str(gxs.exception_info), spec
         expected, found = json_value(gxs.result), dict(mine.result)
+        if spec["type"] == "unexpected_rows_expectation" and "details" not in expected:
+            found.pop("details", None)  # we keep a few of its rows in every format
         if names_other_rows(spec, table):
             assert bool(expected.pop("unexpected_index_query", "")) == bool(found.pop("unexpected_index_query", ""))
         if "unique" in spec["type"]:  # MariaDB gives equal values in no fixed order

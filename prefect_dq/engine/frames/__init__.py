@@ -37,8 +37,8 @@ def evaluate(
         columns.update(keys.own_columns)
     uses = keys.added_to(uses_of(checks))
 
-    def rerun(failed: Sequence[Check], stack: ExitStack) -> tuple[FrameRun, OpenFrame]:
-        whole = stack.enter_context(narrowed.open(None, evolve(uses, shares_memory=True)))
+    def rerun(failed: Sequence[Check], others: Sequence[str], stack: ExitStack) -> tuple[FrameRun, OpenFrame]:
+        whole = stack.enter_context(narrowed.open(columns and {*columns, *others}, evolve(uses, shares_memory=True)))
         table = table_of(whole.frame, whole.columns)
         return outcomes_of(failed, table, partitioning, whole, keys, keep_violations=False)[1], whole
 

@@ -9,7 +9,7 @@ import polars as pl
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.frames.clues import Clues
 from prefect_dq.engine.frames.run import FrameRun
-from prefect_dq.engine.frames.segments import explained, failed_counts
+from prefect_dq.engine.frames.segments import explained, explicable, failed_counts
 from prefect_dq.engine.frames.table import table_of
 from prefect_dq.engine.outcome import Access, Outcome
 from prefect_dq.formats.origins import Origin
@@ -18,8 +18,8 @@ from prefect_dq.model.report.results import FILE
 from prefect_dq.sources.base import OpenFrame
 
 _FAULTS = (Exception, pl.exceptions.PanicException)
-# Runs these checks again on all the columns, for as long as the stack lasts.
-Rerun = Callable[[Sequence[Check], ExitStack], tuple[FrameRun, OpenFrame]]
+# Runs these checks again beside these columns, for as long as the stack lasts.
+Rerun = Callable[[Sequence[Check], Sequence[str], ExitStack], tuple[FrameRun, OpenFrame]]
 
 
 def with_explanations(
@@ -41,9 +41,10 @@ def with_explanations(
         files = files if len(files) == len(read.origins) > 1 else []
         constant = [key.column for key in partitioning.keys if key.part in (None, "day")] if partitioning else []
         nameable = [name for name in nameable if name not in constant]
-        if rerun and read.others is None and not run.table.schema().keys() >= set(nameable):
+        lacks_columns = read.others is None and not run.table.schema().keys() >= set(nameable)
+        if rerun and lacks_columns and any(explicable(one, checks, outcomes, failed[one]) for one in failed):
             with suppress(*_FAULTS):
-                run, read = rerun(list(failed), stack)
+                run, read = rerun(list(failed), nameable, stack)
         return explained(checks, outcomes, run, partial(_clues, run, read, nameable, files))
     return outcomes
 

@@ -1,5 +1,6 @@
 """Says where the bad rows of a frame or file are, and which failures are the same rows."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from hashlib import sha256
 from typing import NamedTuple
@@ -17,15 +18,14 @@ from prefect_dq.engine.frames.scope import matches
 from prefect_dq.engine.frames.table import Positions, Table
 from prefect_dq.engine.outcome import Outcome
 from prefect_dq.engine.segments.choice import choose, may_explain
-from prefect_dq.engine.segments.search import BAD_ROWS, OTHER_ROWS, Failure, propose
-from prefect_dq.engine.segments.where import Candidate, Count, Where
+from prefect_dq.engine.segments.search import BAD_ROWS, OTHER_ROWS, PARTITIONS_APART, Failure, propose
+from prefect_dq.engine.segments.where import Candidate, Count, Where, summed
 from prefect_dq.formats import parents_of
 from prefect_dq.model.report import Result
 from prefect_dq.model.report.results import Segment
 
 _STREAMED_FLAGS = 2**28  # bits, so that a stream's memory does not grow with its failures
 _ALL_BAD_ROWS, _FEWEST_BAD_ROWS = 4_000, 100  # many failures share one sample
-_PARTITIONS_APART = 8  # the worst are searched alone as well, since each may have a cause of its own
 
 
 class _Failed(NamedTuple):
@@ -54,11 +54,12 @@ def explained(
     table, partitions = run.table, run.partitions
     counts = {check: found for check, found in failed_counts(checks, outcomes).items() if check in run.bad_rows}
     most = None if table.in_memory else _STREAMED_FLAGS // table.rows + 1
-    masks = {check: run.bad_rows[check]().fill_null(False) for check in list(counts)[:most]}
-    totals = {check: _totals(check, checks, outcomes, counts[check]) for check in masks}
-    failed = [
-        _Failed(check, found, masks[check], _looked_at(check, found, run)) for check, found in totals.items() if found
-    ]
+    totals = {check: explicable(check, checks, outcomes, found) for check, found in counts.items()}
+    compared = _equally_many(counts)
+    # Finding a check's bad rows can take as long as the check did.
+    wanted = [check for check in counts if totals[check] or check in compared][:most]
+    masks = {check: run.bad_rows[check]().fill_null(False) for check in wanted}
+    failed = [_Failed(one, totals[one], masks[one], _looked_at(one, totals[one], run)) for one in masks if totals[one]]
     segments, schema = {}, {}
     if failed:
         at_hand = clues()
@@ -66,7 +67,7 @@ def explained(
         # The masks trust only a column that the schema lists.
         named = {name for found in segments.values() for segment in found for name in segment.where}
         schema = {name: kind for name, kind in at_hand.schema().items() if name in named}
-    alike = _alike(masks, counts, partitions)
+    alike = _alike({check: masks[check] for check in masks if check in compared}, compared, partitions)
 
     def told(number: int, outcome: Outcome) -> Iterator[Result]:
         same: dict[bytes | None, list[int]] = {}
@@ -82,9 +83,10 @@ def explained(
     return [evolve(one, results=tuple(told(number, one)), schema=schema) for number, one in enumerate(outcomes)]
 
 
-def _totals(
+def explicable(
     check: Check, checks: Sequence[Check], outcomes: Sequence[Outcome], counts: Mapping[int, int]
 ) -> dict[int, Count]:
+    """The totals of the partitions whose bad rows could have a segment."""
     position = checks.index(check)
     results = {number: outcomes[number].results[position].result for number in counts}
     totals = {
@@ -142,7 +144,7 @@ def _segments(
 def _proposed(failed: Sequence[_Failed], partitions: Partitions, clues: Clues) -> dict[Check, list[Candidate]]:
     searches = [(one, list(one.totals)) for one in failed]
     apart = [(one, [number]) for one in failed if len(one.totals) > 1 for number in one.totals]
-    searches += sorted(apart, key=lambda search: -search[0].totals[search[1][0]].bad)[:_PARTITIONS_APART]
+    searches += sorted(apart, key=lambda search: -search[0].totals[search[1][0]].bad)[:PARTITIONS_APART]
     most_bad = min(BAD_ROWS, max(_FEWEST_BAD_ROWS, _ALL_BAD_ROWS // len(searches)))
     drawn = _spread(pl.repeat(True, len(failed[0].bad), eager=True), OTHER_ROWS)
     chosen = []
@@ -158,7 +160,7 @@ def _proposed(failed: Sequence[_Failed], partitions: Partitions, clues: Clues) -
     for (one, numbers), (bad, good) in zip(searches, chosen, strict=True):
         flags = pl.repeat(None, len(positions), dtype=pl.Boolean, eager=True)
         flags = flags.scatter(positions.searchsorted(bad), True).scatter(positions.searchsorted(good), False)
-        total = Count(*map(sum, zip(*(one.totals[number] for number in numbers), strict=True)))
+        total = summed(one.totals[number] for number in numbers)
         failures.append(Failure(flags, total, clues.named(_with_parents(one.check.columns))))
     candidates: dict[Check, list[Candidate]] = {one.check: [] for one in failed}
     proposals = propose(clues.cells(positions), pl.repeat(True, len(positions), eager=True), failures)
@@ -210,18 +212,20 @@ def _by_partition(mask: pl.Series, numbers: pl.Series | None, size: int) -> Posi
     return np.bincount(numbers.filter(mask).drop_nulls().to_numpy(), minlength=size)
 
 
+def _equally_many(counts: Mapping[Check, Mapping[int, int]]) -> dict[Check, list[int]]:
+    """For a check, the partitions in which another has as many bad rows."""
+    seen = Counter(pair for found in counts.values() for pair in found.items())
+    shared = {check: [pair[0] for pair in found.items() if seen[pair] > 1] for check, found in counts.items()}
+    return {check: numbers for check, numbers in shared.items() if numbers}
+
+
 def _alike(
-    masks: Mapping[Check, pl.Series], counts: Mapping[Check, Mapping[int, int]], partitions: Partitions
+    masks: Mapping[Check, pl.Series], compared: Mapping[Check, Sequence[int]], partitions: Partitions
 ) -> dict[tuple[Check, int], bytes]:
-    """A digest of the positions of the bad rows, wherever another check has as many in that partition."""
-    by_count: dict[tuple[int, int], list[Check]] = {}
-    for check in masks:
-        for number_and_count in counts[check].items():
-            by_count.setdefault(number_and_count, []).append(check)
-    digests = {(check, number): sha256() for (number, _), some in by_count.items() if some[1:] for check in some}
-    compared = {check for check, _ in digests}
+    """A digest of the positions of the bad rows, in each partition that is to be compared."""
+    digests = {(check, number): sha256() for check in masks for number in compared[check]}
     for start, numbers in partitions.slices() if digests else ():
-        for check in compared:
+        for check in masks:
             hits = masks[check].slice(start, len(numbers)).arg_true()
             frame = pl.DataFrame({"row": hits.cast(pl.Int64) + start, PARTITION: numbers[hits]}).drop_nulls()
             order = np.argsort(frame[PARTITION], kind="stable")

@@ -72,6 +72,11 @@ class Dataset(ABC):
         """The partition's values as a user knows them."""
         return key
 
+    @property
+    def can_recover(self) -> bool:
+        """Whether a read that no verdict needs may fail at no cost to the user."""
+        return True
+
     def primary_key(self) -> Sequence[str]:
         return ()
 

@@ -1,7 +1,7 @@
 """Says where the bad rows are, with one read for a sample and one for exact counts, whatever has failed."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 
@@ -14,8 +14,8 @@ from prefect_dq.engine.pushdown.dataset import ROWS, Dataset, Key
 from prefect_dq.engine.pushdown.marks import BAD, GOOD, Failed, Marks, Shares, Tally
 from prefect_dq.engine.pushdown.run import Findings
 from prefect_dq.engine.segments.choice import choose, may_explain
-from prefect_dq.engine.segments.search import BAD_ROWS, OTHER_ROWS, Failure, propose
-from prefect_dq.engine.segments.where import Candidate, Count, Where
+from prefect_dq.engine.segments.search import BAD_ROWS, OTHER_ROWS, PARTITIONS_APART, Failure, propose
+from prefect_dq.engine.segments.where import Candidate, Count, Where, summed
 from prefect_dq.model.kinds import NUMBERS, TIMES, Cell, Kind
 
 # With these, the counts fit one statement in every database.
@@ -24,7 +24,6 @@ _MOST_CANDIDATES = 100
 _MOST_PAIRS = 200
 _MOST_COLUMNS = 800
 _FULLY_SAMPLED = 20  # more failures than so many get fewer rows each
-_PARTITIONS_APART = 8  # the worst are searched alone as well, since each may have a cause of its own
 _MOST_WASTE = 10  # how many times larger a sample may be for its rows from partitions that passed
 
 _Candidates = Mapping[Failed, Sequence[Candidate]]
@@ -104,7 +103,7 @@ def _candidates(
         is_kept = (is_bad | is_good) & [key in partitions for key in keys]
         own = [own_names.get(dataset.find(name), name) for name in failed.plan.check.columns]
         return Failure(
-            pl.Series(is_bad).set(pl.Series(~is_kept), None), _sum(failed.counts[key] for key in partitions), own
+            pl.Series(is_bad).set(pl.Series(~is_kept), None), summed(failed.counts[key] for key in partitions), own
         )
 
     searches = [*((failed, failed.counts) for failed in wanted), *_worst_partitions(wanted)]
@@ -118,7 +117,7 @@ def _candidates(
 def _worst_partitions(failures: Sequence[Failed]) -> list[tuple[Failed, Collection[Key]]]:
     each = [(failed, key) for failed in failures if len(failed.counts) > 1 for key in failed.counts]
     each.sort(key=lambda one: -one[0].counts[one[1]].bad)
-    return [(failed, {key}) for failed, key in each[:_PARTITIONS_APART]]
+    return [(failed, {key}) for failed, key in each[:PARTITIONS_APART]]
 
 
 def _shares(failures: Sequence[Failed], partitions: Sequence[Key], findings: Findings, dataset: Dataset) -> Shares:
@@ -128,17 +127,13 @@ def _shares(failures: Sequence[Failed], partitions: Sequence[Key], findings: Fin
     unchosen = 1 if is_listed else sum(known[ROWS] for known in findings.totals.values()) / checked
     shares = {}
     for failed in failures:
-        own = _sum(failed.counts.values())
-        read = _sum([own, *(count for key, count in failed.passing.items() if not is_listed or key in partitions)])
+        own = summed(failed.counts.values())
+        read = summed([own, *(count for key, count in failed.passing.items() if not is_listed or key in partitions)])
         sides = (BAD, BAD_ROWS, own.bad, read.bad), (GOOD, OTHER_ROWS, own.rows - own.bad, read.rows - read.bad)
         for mark, enough, rows, all_rows in sides:
             wanted = enough * min(1, _FULLY_SAMPLED / len(failures))
             shares[failed, mark] = min(1.0, wanted / max(1, rows, all_rows * unchosen / _MOST_WASTE))
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
-
-
-def _sum(counts: Iterable[Count]) -> Count:
-    return Count(*map(sum, zip(*counts, strict=True)))
 
 
 def _series(cells: Sequence[Cell], kind: Kind) -> pl.Series:

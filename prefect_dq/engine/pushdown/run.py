@@ -12,7 +12,7 @@ from prefect_dq.compat import gx
 from prefect_dq.compat.gx_metrics import Engine, Metric
 from prefect_dq.engine.check import MEASURED_BY_SPREAD, NO_SPREAD, Check
 from prefect_dq.engine.conditions import Condition
-from prefect_dq.engine.outcome import Outcome, choose_partitions, identifiers_of
+from prefect_dq.engine.outcome import Outcome, choose_partitions, identifiers_of, json_value
 from prefect_dq.engine.places import Samples, placed, unique_key
 from prefect_dq.engine.pushdown.dataset import ENDS, ROWS, Dataset, Key, Known, Scope, Slot, Totals
 from prefect_dq.engine.pushdown.foreign_keys import RemoteKey
@@ -38,6 +38,7 @@ _COUNT_OF_SAMPLES = {
 }
 # The time that GX takes to print a query grows with the square of this.
 _VALUES_IN_A_PRINTED_QUERY = 1000
+_ROWS_OF_A_QUERY = 5  # each has all the columns
 _ROW_SAMPLES = ("unexpected_values", "unexpected_rows", "unexpected_index_list", "unexpected_index_query")
 
 # GX derives these from other metrics, with no statement of their own.
@@ -88,6 +89,17 @@ class Prepared:
         metric = self.needs.get(f"{self.judge.map_metric}.unexpected_values")
         values = scope.value(metric) if metric and scope.knows(metric) and not self.reads_data_itself else None
         return placed(result, values.places) if isinstance(values, Samples) else result
+
+    def with_rows_of_query(self, result: Result, scope: Scope) -> Result:
+        """A few rows of a failed query, which GX keeps only in the format COMPLETE."""
+        rows = self.needs.get("unexpected_rows_query.table")
+        most = min(_ROWS_OF_A_QUERY, self.judge.result_format["partial_unexpected_count"])
+        if not rows or not most or result.status != "failed" or result.result.keys() != {"observed_value"}:
+            return result
+        with suppress(Exception):  # the count needed none of the cells, and one may be unreadable
+            details = {"unexpected_rows": json_value(scope.value(rows)[:most])}
+            return evolve(result, result={**result.result, "details": details})
+        return result
 
     def verdict(self, scope: Scope, planner: Scope) -> tuple[bool, Mapping[str, Any]]:
         engine = (scope if self.reads_data_itself else planner).engine
@@ -291,7 +303,9 @@ def _results(plans: Sequence[Prepared | Result], dataset: Dataset, key: Key, kno
     scope = cache(lambda condition: dataset.scope(key, condition, known))
 
     def result(plan: Prepared) -> Result:
-        return plan.placed(_result(plan, dataset, scope(plan.condition), fused), scope(plan.condition))
+        own = scope(plan.condition)
+        found = plan.placed(_result(plan, dataset, own, fused), own)
+        return plan.with_rows_of_query(found, own) if dataset.can_recover and not plan.reads_data_itself else found
 
     return tuple(plan if isinstance(plan, Result) else result(plan) for plan in plans)
 

@@ -114,7 +114,7 @@ def _round_cuts(ranked: Numbers) -> Numbers:
     """The roundest number between each two quantiles, so that a bound tells next to nothing of any one cell."""
     quantiles = np.unique(ranked[np.linspace(0, len(ranked) - 1, min(SPANS, len(ranked) // 4 + 2)).astype(int)])
     lows, highs = quantiles[:-1], quantiles[1:]
-    power = np.floor(np.log10(highs - lows))
+    power = np.floor(np.log10(highs - lows)).clip(min=-300)  # a smaller one has no inverse
     cuts = highs
     # Dividing by a whole power of ten gives 0.3, where multiplying by a tenth would not.
     up, down = 10 ** np.maximum(-power, 0), 10 ** np.maximum(power, 0)

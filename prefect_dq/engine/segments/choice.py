@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from prefect_dq.engine.segments.where import Candidate, Count, Is, NotNull, OnDay, Test, Where, Within
+from prefect_dq.engine.segments.where import Candidate, Count, Is, NotNull, OnDay, Test, Where, Within, summed
 from prefect_dq.model.report.results import Segment
 from prefect_dq.model.suite import Json
 
@@ -32,7 +32,7 @@ def choose(candidates: Iterable[Candidate], counts: Mapping[Where, Count], total
     standing: dict[Candidate, Count] = {}
     for candidate in candidates:
         parts = [counts[where] for where in candidate.wheres]
-        inside = Count(sum(part.bad for part in parts), sum(part.rows for part in parts))
+        inside = summed(parts)
         if _stands_out(inside, parts, total):
             standing[candidate] = inside
     if not standing:

@@ -18,6 +18,7 @@ Mask = npt.NDArray[np.bool_]
 
 BAD_ROWS = 500  # to sample for each failure
 OTHER_ROWS = 3000  # to draw evenly from all rows
+PARTITIONS_APART = 8  # the worst are searched alone as well, since each may have a cause of its own
 _KEPT = 4  # of the single causes, and as many of the pairs
 _SHARE_IN_SAMPLE = LEAST_SHARE_OF_BAD - 0.1  # a sample may fall short by chance
 _COST_OF_SPAN = 3 + 2 * log(SPANS)
@@ -43,7 +44,7 @@ class _Sample:
 
     def __init__(self, cells: pl.DataFrame, is_drawn: Mask) -> None:
         found = [bins for column in cells for bins in bins_of(column)]
-        self.types, self.is_drawn = cells.schema, is_drawn
+        self.cells, self.is_drawn = cells, is_drawn
         self.finest = {bins.column: bins.codes for bins in found}
         self.spans = [bins for bins in found if isinstance(bins, Spans)]
         self.values = [bins for bins in found if isinstance(bins, Values)]
@@ -158,9 +159,11 @@ class _Search:
 
     def _is_restated(self, column: str, own: str) -> bool:
         """Whether one column is the other in another unit or spelling, in the bad rows as in the good."""
-        finest, types = self._sample.finest, self._sample.types
+        finest, cells = self._sample.finest, self._sample.cells
         if own not in finest:
             return False
+        if cells[column].equals(cells[own]):
+            return True
         rows = np.concatenate([self._bad, self._good[: 2 * len(self._bad) + 100]])
         theirs, ours = finest[column][rows], finest[own][rows]
         if np.count_nonzero(ours[: len(self._bad)]) < np.count_nonzero(theirs[: len(self._bad)]):
@@ -169,9 +172,9 @@ class _Search:
         kinds, their_kinds = (np.count_nonzero(np.bincount(codes)) for codes in (ours, theirs))
         if min(kinds, their_kinds) < 3:
             return False
-        both = types[column], types[own]
+        both = cells[column].dtype, cells[own].dtype
         if all(one.is_numeric() for one in both) or all(one.is_temporal() for one in both):
             return bool(abs(np.corrcoef(ours, theirs)[0, 1]) >= _RESTATES)
-        if types[own].is_numeric():  # a price that each product fixes is no other spelling of the product
+        if cells[own].dtype.is_numeric():  # a price that each product fixes is no other spelling of the product
             return False
         return bool(kinds == their_kinds == len(np.unique(ours * (theirs.max() + 1) + theirs)))

@@ -1,5 +1,6 @@
 """The tests that describe a segment, which each backend spells in its own way."""
 
+from collections.abc import Iterable
 from datetime import date
 from typing import NamedTuple
 
@@ -38,6 +39,10 @@ Where = tuple[Test, ...]
 class Count(NamedTuple):
     bad: int
     rows: int  # those that the check looked at
+
+
+def summed(counts: Iterable[Count]) -> Count:
+    return Count(*map(sum, zip(*counts, strict=True)))
 
 
 class Candidate(NamedTuple):

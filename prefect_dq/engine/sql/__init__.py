@@ -37,7 +37,7 @@ def evaluate(
     def outcomes(snapshot: Snapshot) -> list[Outcome]:
         dataset = SqlDataset(source, snapshot, access.named, parameters=access.parameters)
         findings = run(checks, dataset, partitioning, lambda check: SqlKey(check, dataset, access, source))
-        if snapshot.lost or not snapshot.dialect.can_recover:
+        if snapshot.lost or not dataset.can_recover:
             return list(findings.outcomes.values())
         found = explained(findings, dataset, partial(SqlMarks, dataset), access)
         snapshot.lost = None  # every verdict is in, so a timeout or an outage since has cost only the explanation

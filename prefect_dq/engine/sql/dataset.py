@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import date
 from functools import cached_property
 from typing import Any
@@ -50,7 +51,6 @@ from prefect_dq.model.partitions import PartitionKey
 from prefect_dq.sources import Source
 from prefect_dq.sources.query_parameters import NO_PARAMETERS, Parameters
 from prefect_dq.sources.sql import SqlRows
-from prefect_dq.sources.sql_relation import primary_key
 from prefect_dq.sources.sql_snapshot import Snapshot
 
 _ADDING = MEASURED_BY_SPREAD | {f"expect_column_{name}_to_be_between" for name in ("sum", "mean", "stdev")}
@@ -281,8 +281,16 @@ class SqlDataset(Dataset):
         self._scanned = self.narrowed(self._scanned, chosen or ())
         return scan(self.snapshot, self.columns, self._scanned, self.keys, wanted, capped=chosen is None)
 
+    @property
+    def can_recover(self) -> bool:
+        return self.snapshot.dialect.can_recover
+
     def primary_key(self) -> Sequence[str]:
-        key = primary_key(self.snapshot, self.rows)
+        """A query has none, nor has a table whose driver or catalog does not tell."""
+        key: Sequence[str] = ()
+        if isinstance(self.rows, sa.TableClause):
+            with suppress(Exception), self.snapshot.guarded():  # the next statement reports a lost snapshot
+                key = self.snapshot.dialect.primary_key(self.rows)
         return key if all(map(self.names.finds, key)) else ()
 
     def add_samples(self, values: Metric, slot: Slot, count: Slot, total: object, totals: Totals) -> None:

@@ -27,7 +27,12 @@ class Discretion:
             masked = {key: self.path(str(cell)) if key == FILE else cell for key, cell in cells.items()}
             return {key: cell for key, cell in masked.items() if key.casefold() not in folded and self._may(key, cell)}
 
-        segments = ((one, shown(one.where)) for one in result.segments)
+        # A copy of the checked column would tell its samples, however short they are.
+        told = (result.result.get("partial_unexpected_list") if hidden else None) or ()
+        kept = (
+            one for one in result.segments if not any(cell in told for cell in one.where.values() if cell is not None)
+        )
+        segments = ((one, shown(one.where)) for one in kept)
         places = tuple(map(shown, result.places))
         return evolve(
             result,
