@@ -254,3 +254,12 @@ def test_the_counts_come_from_the_snapshot_of_the_verdict(postgresql_url):
     run_sql(postgresql_url, "DROP TABLE IF EXISTS t", f"CREATE TABLE t AS {NUMBERED.format('1 AS y')}")
     with before_statements(lambda sent: "dq_marked" in sent and run_sql(postgresql_url, "UPDATE t SET team = 'z'")):
         assert explanations(SqlTable(postgresql_url, "t"), TWO[:1]) == [[("failed", [({"team": "a"}, 40, 40)], ())]]
+
+
+@pytest.mark.parametrize("field", ["payload ->> 'ward'", "json_extract(payload, '$.ward')"])
+def test_a_sensitive_field_that_a_query_takes_out_is_no_explanation(field, sqlite_url):
+    rows = ", ".join(["""(-1, '{"ward": "A"}')""", *["""(1, '{"ward": "B"}')"""] * 2] * 30)
+    run_sql(sqlite_url, "CREATE TABLE t (x INT, payload TEXT)", f"INSERT INTO t VALUES {rows}")
+    query, suite = SqlQuery(sqlite_url, f"SELECT x, {field} AS place FROM t"), [between("x", 0)]
+    assert explanations(query, suite) == [[("failed", [({"place": "A"}, 30, 30)], ())]]
+    assert explanations(query, suite, sensitive=["ward"]) == [[("failed", [], ())]]

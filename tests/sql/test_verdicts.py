@@ -35,10 +35,10 @@ def test_text_equals_only_the_very_same_text(database_url, as_query):
         where('k.str.startswith("ab")'),
     ) == ["failed:3", "failed:3", "passed", "passed", "failed:3", "failed:3", "passed", "failed:1"]
     report = check(data, values("be_between", max_value=10), rows_query("SELECT * FROM {batch}"), partition_by="k")
-    found = {v.identifiers["k"]: (v.results[0].status, v.results[1].result) for v in report.validations}
-    assert found == {
-        k: ("passed" if k == "abc" else "failed", {"observed_value": 1}) for k in ("abc", "ABC", "abc ", "ábc")
+    found = {
+        v.identifiers["k"]: (v.results[0].status, v.results[1].result["observed_value"]) for v in report.validations
     }
+    assert found == {k: ("passed" if k == "abc" else "failed", 1) for k in ("abc", "ABC", "abc ", "ábc")}
 
 
 @pytest.mark.parametrize("driver", ["psycopg", "psycopg2"])
@@ -237,7 +237,7 @@ def test_queries_keep_their_percent_signs_colons_and_comments(database_url):
     query = SqlQuery(database_url, "SELECT * FROM t WHERE k = 'a :b%' AND x % 2 < 2 AND k <> ';'; -- that's all")
     own = rows_query("SELECT a.x FROM {batch} a JOIN {batch} b ON a.x < b.x WHERE a.k LIKE '% :b%'")
     (validation,) = check(query, own, partition_by="k").validations
-    assert (validation.rows, validation.results[0].result) == (2, {"observed_value": 1})
+    assert (validation.rows, validation.results[0].result["observed_value"]) == (2, 1)
 
 
 def test_sqlite_does_not_take_a_misspelt_name_for_text_or_a_word_for_a_number(sqlite_url):

@@ -163,7 +163,7 @@ def _proposed(failed: Sequence[_Failed], partitions: Partitions, clues: Clues) -
         total = summed(one.totals[number] for number in numbers)
         failures.append(Failure(flags, total, clues.named(_with_parents(one.check.columns))))
     candidates: dict[Check, list[Candidate]] = {one.check: [] for one in failed}
-    proposals = propose(clues.cells(positions), pl.repeat(True, len(positions), eager=True), failures)
+    proposals = propose(clues.cells(positions), failures)
     for (one, _), found in zip(searches, proposals, strict=True):
         candidates[one.check] += [new for new in found if new not in candidates[one.check] and clues.can_count(new)]
     return candidates

@@ -107,7 +107,7 @@ def _candidates(
         )
 
     searches = [*((failed, failed.counts) for failed in wanted), *_worst_partitions(wanted)]
-    proposals = propose(cells, pl.repeat(True, len(sample), eager=True), [searched(*search) for search in searches])
+    proposals = propose(cells, [searched(*search) for search in searches])
     candidates: dict[Failed, list[Candidate]] = {failed: [] for failed in wanted}
     for (failed, _), proposed in zip(searches, proposals, strict=True):
         candidates[failed] += proposed

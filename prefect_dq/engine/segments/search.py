@@ -33,18 +33,18 @@ class Failure(NamedTuple):
     own: Collection[str]  # the columns that the check reads
 
 
-def propose(cells: pl.DataFrame, is_drawn: pl.Series, failures: Sequence[Failure]) -> list[list[Candidate]]:
-    """The candidates for each failure. `is_drawn` marks the rows that were drawn whether bad or not."""
-    sample = _Sample(cells, is_drawn.to_numpy())
+def propose(cells: pl.DataFrame, failures: Sequence[Failure]) -> list[list[Candidate]]:
+    """The candidates for each failure."""
+    sample = _Sample(cells)
     return [_Search(sample, one).candidates() if sample.bins and may_explain(one.total) else [] for one in failures]
 
 
 class _Sample:
     """The bins of all columns, numbered through so that one `bincount` counts them all. Spans come first."""
 
-    def __init__(self, cells: pl.DataFrame, is_drawn: Mask) -> None:
+    def __init__(self, cells: pl.DataFrame) -> None:
         found = [bins for column in cells for bins in bins_of(column)]
-        self.cells, self.is_drawn = cells, is_drawn
+        self.cells = cells
         self.finest = {bins.column: bins.codes for bins in found}
         self.spans = [bins for bins in found if isinstance(bins, Spans)]
         self.values = [bins for bins in found if isinstance(bins, Values)]
@@ -78,7 +78,7 @@ class _Search:
     def __init__(self, sample: _Sample, failure: Failure) -> None:
         self._sample, self._total, self._own = sample, failure.total, failure.own
         self._bad = np.flatnonzero(failure.flags.fill_null(False).to_numpy())
-        self._good = np.flatnonzero(~failure.flags.fill_null(True).to_numpy() & sample.is_drawn)
+        self._good = np.flatnonzero(~failure.flags.fill_null(True).to_numpy())
         self._is_offered = np.array([column not in failure.own for column in sample.columns])
         self._restates = cache(self._is_restated)
 

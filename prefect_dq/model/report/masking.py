@@ -120,7 +120,9 @@ def renamed_by(query: str, sensitive: Collection[str], columns: Collection[str])
     """The names that a query gives to sensitive columns, or to values that it works out from them."""
     if not Sensitive(sensitive).named_in(query):
         return set()
-    tokens = [token for token in _SQL_TOKEN.findall(query) if not token.startswith(("'", "--", "/*"))]
+    tokens = [token for token in _SQL_TOKEN.findall(query) if not token.startswith(("--", "/*"))]
+    # A literal may name a field, as in `payload ->> 'email'`.
+    tokens = [token for token in tokens if not token.startswith("'") or token in Sensitive(sensitive)]
     if re.search(r"\bunion\b|\)\s*as\s*\(", " ".join(tokens), re.IGNORECASE):
         return set(columns)  # they are matched by position, so any of them may hold the values
     items, found = list(_selected(iter(tokens), [])), set(sensitive)
