@@ -100,15 +100,18 @@ class ResultStore:
         """
         return _read_history(self._history(_history_name(suite, asset, identifiers)), limit, good_only)
 
-    def runs_of(self, dataset: Dataset, batch: Validation, alone: bool = False) -> tuple[Runs, bool]:
-        """The latest of the dataset that `batch` is of, and whether the index was full.
+    def runs_of(
+        self, dataset: Dataset, batch: Validation, alone: bool = False, limit: int | None = None
+    ) -> tuple[Runs, bool]:
+        """The latest of the dataset that `batch` is of, and whether there may be more.
 
         With `alone`, only those of the batch's own partition, which others cannot crowd out.
         """
         family = family_of(batch) if lasting(batch.asset) != batch.asset else None
         own = undated(within_family(batch) if family else batch.identifiers)
-        found = self.recent(batch.suite, family or batch.asset, own if alone else None, limit=KEPT)
-        return [run for run in found if dataset.holds(run[1])], len(found) == KEPT
+        limit = min(limit or KEPT, KEPT)
+        found = self.recent(batch.suite, family or batch.asset, own if alone else None, limit=limit)
+        return [run for run in found if dataset.holds(run[1])], len(found) == limit
 
     def attendance(self, series: str) -> Location:
         """The file that says which partitions came in the last runs of a series."""

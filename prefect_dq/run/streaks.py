@@ -10,6 +10,8 @@ from prefect_dq.model.report import Report, Result, Validation
 from prefect_dq.outputs.names import Dataset, datasets_of
 from prefect_dq.outputs.store import ResultStore, Runs
 
+_GLANCE = 4  # the batches that are unpacked at first
+
 
 def with_streaks(report: Report, store: ResultStore) -> Report:
     """The report with `failing_since` on each failure. Only the datasets that have one are looked up."""
@@ -21,7 +23,9 @@ def with_streaks(report: Report, store: ResultStore) -> Report:
 
 
 def _dated(dataset: Dataset, batches: Sequence[Validation], store: ResultStore, now: datetime) -> Iterator[Validation]:
-    earlier, is_full = store.runs_of(dataset, batches[0])
+    earlier, is_full = store.runs_of(dataset, batches[0], limit=_GLANCE)
+    if is_full and not _last_run_tells(earlier, now):
+        earlier, is_full = store.runs_of(dataset, batches[0])
     # The last run's failure may be among the batches that the index had no room for.
     is_crowded = is_full and len({time for time, _ in earlier}) < 2
     starts: dict[tuple[int, str], str] = {}
@@ -34,6 +38,13 @@ def _dated(dataset: Dataset, batches: Sequence[Validation], store: ResultStore, 
                 starts[key] = min(_start(result, batch, runs, now) for runs in (earlier, own)).isoformat()
             results[key[0]] = evolve(result, failing_since=starts[key])
         yield evolve(batch, results=tuple(results))
+
+
+def _last_run_tells(earlier: Runs, now: datetime) -> bool:
+    """Whether it is all there, and each of its checks either passed or knows its start."""
+    last = [one for time, one in earlier if time == earlier[0][0] < now]
+    is_whole = 0 < len(last) < len(earlier) and all(one.results for one in last)
+    return is_whole and all(result.status == "passed" or result.failing_since for one in last for result in one.results)
 
 
 def _start(result: Result, batch: Validation, earlier: Runs, now: datetime) -> datetime:

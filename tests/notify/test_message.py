@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from prefect_dq import create_runtime_batch_request, quality_gate, validate
+from prefect_dq.outputs import stored_json
 from prefect_dq.outputs.store import ResultStore
 from tests.notify.fares import BAD, CELL, GOOD, rule, run_with, suite
 
@@ -125,7 +126,14 @@ def test_many_partitions_take_few_requests_and_a_pass_takes_none(check, monkeypa
     check(data.assign(fare=1), partition_by="shop")
     assert not asked
     began, again = check(data, partition_by="shop"), check(data, partition_by="shop")
-    assert since(again) == start(began) and len(asked) == 4
+    assert since(again) == start(began) and len(asked) == 6
+
+
+def test_a_long_history_is_not_unpacked_when_the_last_run_tells(check, monkeypatch):
+    began, *_ = [check(BAD, notify=None) for _ in range(8)]
+    unpacked, load = [], stored_json.load
+    monkeypatch.setattr(stored_json, "load", lambda stored: unpacked.append(stored) or load(stored))
+    assert since(check(BAD)) == start(began) and len(unpacked) == 4
 
 
 def test_a_damaged_history_changes_no_verdict(check, webhook, monkeypatch):

@@ -14,7 +14,6 @@ from urllib.parse import quote
 
 from attrs import evolve
 
-from prefect_dq.model.care import MUTE
 from prefect_dq.model.report.masked_places import Discretion, pattern_of
 from prefect_dq.model.report.relations import ROW_KINDS
 from prefect_dq.model.report.results import FOREIGN_KEY, RECONCILIATION, ROW_RULE, Result, Validation
@@ -325,7 +324,7 @@ def _masked_result(result: Result, columns: Sensitive, discreet: Discretion) -> 
 
 def _masked_meta(key: str, item: object, quoted: Mapping[str, str]) -> object:
     """The words on its care are kept as its notes are."""
-    if key in ("owner", MUTE, "reason") and isinstance(item, str):
+    if key in ("owner", "muted_until", "reason") and isinstance(item, str):
         return _replaced(item, quoted)
     return item if key == META_KEY else MASK
 
