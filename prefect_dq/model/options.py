@@ -3,12 +3,14 @@
 # ruff: noqa: RUF009  (`_option` makes a field, not a shared default)
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import date, datetime
 from os import PathLike
 from types import UnionType
 from typing import Any, Generic, Literal, TypedDict, TypeVar, Union, get_args, get_origin
 
 from attrs import Factory, evolve, field, fields, frozen
 
+from prefect_dq.model.as_of import read_as_of
 from prefect_dq.model.errors import ProjectError, did_you_mean
 from prefect_dq.model.report import Severity
 
@@ -67,6 +69,13 @@ class Options:
         in_block=True,
         shown=False,
     )
+    as_of: datetime | None = _option(
+        None,
+        "The time that the run stands for, as in a backfill. A date means the end of that day.",
+        takes=datetime | date | str,
+        plain=str,
+        flag="DATE_OR_TIME",
+    )
     references: Mapping[str, object] = _option(
         Factory(dict),
         "The data that the suites' `reference` names stand for.",
@@ -116,6 +125,7 @@ class Options:
         for layer in layers:
             refuse_unknown(layer, OPTIONS)
             for name, value in given(layer).items():
+                value = read_as_of(value) if name == "as_of" else value
                 OPTIONS[name].require_valid(value)
                 if name in ("parameters", "references"):
                     value = {**chosen.get(name, {}), **value}
@@ -168,6 +178,7 @@ class OptionArguments(TypedDict, Generic[Also], total=False):
     fail_on: Severity | Also
     allow_empty: bool | Also
     parameters: Mapping[str, object] | Also
+    as_of: datetime | date | str | Also
     references: Mapping[str, object] | Also
     result_format: str | Mapping[str, object] | Also
     explain: bool | Also

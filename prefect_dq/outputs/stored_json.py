@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from functools import cache
 from importlib.metadata import version
 from typing import NamedTuple
@@ -74,6 +75,7 @@ def dump(report: Report, position: int, for_0x: bool = False) -> Document:
                 "format": FORMAT,
                 **{name: getattr(report, name) for name in _RUN_FIELDS},
                 "quarantine": report.quarantine and report.quarantine.to_dict(),
+                "as_of": report.as_of and report.as_of.isoformat(),
                 "position": position,
                 "validations": len(report.validations),
                 **{name: getattr(validation, name) for name in _VALIDATION_FIELDS},
@@ -105,6 +107,8 @@ def load(stored: Document) -> Validation:
         fields = {name: ours[name] for name in (*_VALIDATION_FIELDS, "schema", "identifier_columns")}
         fields |= {"reading": tuple(ours.get("reading", ())), "version": ours.get("version")}
         fields["owner"] = ours.get("owner")
+        fields["as_of"] = datetime.fromisoformat(ours["as_of"]) if ours.get("as_of") else None
+        fields["started_at"] = datetime.fromisoformat(meta["run_id"]["run_time"])
     else:
         identifiers = {key: part for key, part in identifiers.items() if part != "<DATAFRAME>"}
         fields = {"rows": _rows(results), "status": _status(results, stored["success"])}
@@ -261,7 +265,7 @@ def _parse(key: str, content: bytes) -> _Stored:
             name = (stored.get("meta") or {}).get("checkpoint_name") or validation.suite
             return _Stored(validation, {**run, "name": str(name)})
         quarantine = ours["quarantine"] and Quarantine(**ours["quarantine"])
-        fields = {name: ours[name] for name in _RUN_FIELDS}
+        fields = {name: ours[name] for name in _RUN_FIELDS} | {"as_of": validation.as_of}
         return _Stored(validation, {**run, **fields, "quarantine": quarantine}, ours["position"], ours["validations"])
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         # One bad file must not hide the rest of the history.

@@ -265,6 +265,7 @@ def _merged(run: Run, entries: list[Checked]) -> Report:
         ),
         fail_on=run.options.fail_on,
         started_at=run.started_at,
+        as_of=run.options.as_of,
         seconds=(datetime.now(UTC) - run.started_at).total_seconds(),
         commit=next((report.commit for report in by_urgency if report.commit), None),
         docs_url=next((report.docs_url for report in by_urgency if report.docs_url), None),

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from attrs import evolve, field, frozen
 
 from prefect_dq.model import limits
+from prefect_dq.model.as_of import stands_for
 from prefect_dq.model.errors import CannotEvaluate, DataQualityError, ProjectError, SourceError, masked_errors
 from prefect_dq.model.options import Options, as_names
 from prefect_dq.model.partitions import PartitionBy, Partitioning
@@ -63,6 +64,11 @@ class Run:
     checkpoint: Checkpoint | None = None
     started_at: datetime = field(factory=lambda: datetime.now(UTC))
     unfound: SourceError | None = None  # why its batches could not be found, so that the jobs only name them
+
+    @property
+    def as_of(self) -> datetime:
+        """The time that it stands for, which is its start at the latest."""
+        return stands_for(self.options.as_of, self.started_at)
 
     @property
     def run_name(self) -> str:

@@ -33,6 +33,10 @@ def worst(statuses: Iterable[RunStatus]) -> RunStatus:
     return max(statuses, key=_BEST_TO_WORST.index, default="errored")
 
 
+def _as_of(time: datetime | None) -> Document:
+    return {"as_of": time.isoformat()} if time else {}
+
+
 @frozen
 class Segment:
     """Rows that hold many of a failure's bad ones.
@@ -131,12 +135,15 @@ class Validation:
     docs_url: str | None = None  # in a gate's report, the page of the run that checked it
     fail_on: Severity | None = field(default=None, eq=False)  # in a gate's report, that run's own
     owner: str | None = None  # the suite's, who hears of a `problem`
+    as_of: datetime | None = None  # its run's, which in a gate's report may differ from batch to batch
+    started_at: datetime | None = field(default=None, eq=False)  # its run's, if it comes from a store
 
     def to_dict(self) -> Document:
         batch = {"asset": self.asset, "identifiers": dict(self.identifiers), "source": self.source}
         return {
             "suite": self.suite,
             "batch": batch | ({"version": self.version} if self.version else {}),
+            **_as_of(self.as_of),
             "rows": self.rows,
             "status": self.status,
             "problem": self.problem,
@@ -179,6 +186,7 @@ class RunResults:
     docs_url: str | None = None
     quarantine: Quarantine | None = None
     id: str = field(factory=lambda: secrets.token_hex(4), eq=False)  # tells apart runs that started together
+    as_of: datetime | None = None  # the time that it stands for, if that was given
 
     @property
     def status(self) -> RunStatus:
@@ -198,6 +206,7 @@ class RunResults:
             "success": self.success,
             "fail_on": self.fail_on,
             "started_at": self.started_at.isoformat(),
+            **_as_of(self.as_of),
             "seconds": self.seconds,
             "commit": self.commit,
             "flow_run_id": self.flow_run_id,
