@@ -118,6 +118,10 @@ class Check:
         return self.is_custom or not (self.core_type or is_ours or self.rule is not None)
 
     @property
+    def judges_freshness(self) -> bool:
+        return self.problem is None and self.judge.is_a(ExpectColumnToBeFresh)
+
+    @property
     def judges_the_type(self) -> bool:
         return self.core_type in TYPE_CHECKS
 

@@ -8,7 +8,10 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from prefect_dq.model import limits
+from prefect_dq.model.as_of import in_zone
 from prefect_dq.model.errors import CannotEvaluate, did_you_mean
+
+_Functions = Mapping[str, Callable[..., object]]
 
 _MARK = "$PARAMETER"
 _NESTED = (dict, list, tuple)
@@ -21,7 +24,7 @@ _OPERATORS: dict[type, Callable[..., object]] = {
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
 }
-_FUNCTIONS: dict[str, Callable[..., object]] = {
+_FUNCTIONS: _Functions = {
     "abs": abs,
     "cos": math.cos,
     "datetime": datetime,
@@ -49,18 +52,18 @@ def has_parameter(argument: object) -> bool:
     )
 
 
-def substitute(argument: Any, parameters: Mapping[str, object]) -> Any:
+def substitute(argument: Any, parameters: Mapping[str, object], as_of: datetime | None = None) -> Any:
     """GX leaves a parameter inside a list as it is, where it matches nothing."""
     if not has_parameter(argument):
         return argument
     if not isinstance(argument, dict):
-        return [substitute(item, parameters) for item in argument]
+        return [substitute(item, parameters, as_of) for item in argument]
     if is_parameter(argument):
-        return _evaluate(argument, parameters)
-    return {name: substitute(value, parameters) for name, value in argument.items()}
+        return _evaluate(argument, parameters, as_of)
+    return {name: substitute(value, parameters, as_of) for name, value in argument.items()}
 
 
-def _evaluate(argument: Mapping[str, object], parameters: Mapping[str, object]) -> object:
+def _evaluate(argument: Mapping[str, object], parameters: Mapping[str, object], as_of: datetime | None) -> object:
     text = str(argument[_MARK]).strip()
     if (stored := f"{_MARK}.{text}") in argument:
         parameters = {text: argument[stored], **parameters}
@@ -70,8 +73,9 @@ def _evaluate(argument: Mapping[str, object], parameters: Mapping[str, object]) 
         raise CannotEvaluate(
             f"A parameter expression is longer than {limits.PARAMETER_EXPRESSION_CHARACTERS:,} characters."
         )
+    functions = {**_FUNCTIONS, "now": lambda: in_zone(as_of, None).replace(tzinfo=None)} if as_of else _FUNCTIONS
     try:
-        value = _compute(ast.parse(text.replace("^", "**"), mode="eval").body, parameters)
+        value = _compute(ast.parse(text.replace("^", "**"), mode="eval").body, parameters, functions)
     except (SyntaxError, ArithmeticError, TypeError, ValueError, RecursionError, MemoryError):
         value = math.nan
     if value != value:
@@ -93,7 +97,7 @@ def _lookup(name: str, parameters: Mapping[str, object]) -> object:
     return value
 
 
-def _compute(node: ast.expr, parameters: Mapping[str, object]) -> object:
+def _compute(node: ast.expr, parameters: Mapping[str, object], functions: _Functions) -> object:
     match node:
         case ast.Constant(int(number) | float(number)):
             return number
@@ -103,10 +107,10 @@ def _compute(node: ast.expr, parameters: Mapping[str, object]) -> object:
             value = _lookup(name, parameters)
             return float(value) if isinstance(value, str | list | tuple) else value  # type: ignore[arg-type]
         case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
-            return _OPERATORS[type(op)](_compute(operand, parameters))
+            return _OPERATORS[type(op)](_compute(operand, parameters, functions))
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-            return _OPERATORS[type(op)](_compute(left, parameters), _compute(right, parameters))
-        case ast.Call(ast.Name(name), arguments, keywords) if name in _FUNCTIONS:
-            named = {str(keyword.arg): _compute(keyword.value, parameters) for keyword in keywords}
-            return _FUNCTIONS[name](*(_compute(argument, parameters) for argument in arguments), **named)
+            return _OPERATORS[type(op)](_compute(left, parameters, functions), _compute(right, parameters, functions))
+        case ast.Call(ast.Name(name), arguments, keywords) if name in functions:
+            named = {str(keyword.arg): _compute(keyword.value, parameters, functions) for keyword in keywords}
+            return functions[name](*(_compute(argument, parameters, functions) for argument in arguments), **named)
     raise ValueError

@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Mapping
 from copy import deepcopy
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from prefect_dq.engine.check import BOUNDED_BY_CELLS, Check
 from prefect_dq.engine.condition_parser import parse_condition
 from prefect_dq.engine.matching import expectation as _matching  # noqa: F401 - registers its type
 from prefect_dq.engine.outcome import json_value
+from prefect_dq.engine.over_time import ExpectColumnToBeFresh
 from prefect_dq.engine.parameters import has_parameter, is_parameter, substitute
 from prefect_dq.engine.references import foreign_key  # noqa: F401 - which registers its type
 from prefect_dq.engine.row_rule import ExpectRowsToSatisfy, columns_of, rule_in
@@ -40,12 +41,22 @@ _planned: LRUCache[tuple[type, bytes, frozenset[str]], Check] = LRUCache(10_000)
 _planned_lock = threading.Lock()
 
 
-def plan(suite: Suite, parameters: Mapping[str, object] | None = None, result_format: object = None) -> list[Check]:
+def plan(
+    suite: Suite,
+    parameters: Mapping[str, object] | None = None,
+    result_format: object = None,
+    as_of: datetime | None = None,
+) -> list[Check]:
     """One check for each expectation, in the suite's order. Equal expectations are planned once a process."""
     values = {**suite.parameters, **(parameters or {})}
     chosen_format = None if result_format is None else _result_format(result_format)
     plugged = gx.plugin_metrics()
-    return [_planned_check(spec, values, chosen_format, plugged) for spec in suite.expectations]
+    return [_at(as_of, _planned_check(spec, values, chosen_format, plugged, as_of)) for spec in suite.expectations]
+
+
+def _at(as_of: datetime | None, check: Check) -> Check:
+    """The time goes into a copy, so that the plan which other runs share holds none."""
+    return evolve(check, judge=check.judge.replace(as_of=as_of), memo={}) if as_of and check.judges_freshness else check
 
 
 def problem_with(spec: ExpectationSpec) -> str | None:
@@ -63,15 +74,19 @@ def problem_with(spec: ExpectationSpec) -> str | None:
 
 
 def _planned_check(
-    spec: ExpectationSpec, parameters: Mapping[str, object], result_format: gx.Arguments | None, plugged: frozenset[str]
+    spec: ExpectationSpec,
+    parameters: Mapping[str, object],
+    result_format: gx.Arguments | None,
+    plugged: frozenset[str],
+    as_of: datetime | None,
 ) -> Check:
     if spec.stand_in:
-        return evolve(_planned_check(spec.stand_in, parameters, result_format, plugged), spec=spec, memo={})
+        return evolve(_planned_check(spec.stand_in, parameters, result_format, plugged, as_of), spec=spec, memo={})
     try:
         implementation = _implementation(spec)
         spec = _with_class_defaults(spec, implementation)
         if has_parameter(kwargs := dict(spec.kwargs)):
-            spec = evolve(spec, kwargs=substitute(kwargs, parameters))
+            spec = evolve(spec, kwargs=substitute(kwargs, parameters, as_of))
         if "rule" in spec.kwargs:
             spec = evolve(spec, kwargs={**spec.kwargs, "rule": as_text(spec.kwargs["rule"])})
         if gx.is_custom(implementation):  # which may read files or keep state as it is built
@@ -154,7 +169,8 @@ def _check(
     try:
         own_format = _result_format(arguments.get("result_format") or "SUMMARY")
         chosen = result_format or own_format
-        if hasattr(implementation, "over_time"):  # whose measure must be kept, even under BOOLEAN_ONLY
+        # Their measure is judged again later, so it must be kept, even under BOOLEAN_ONLY.
+        if hasattr(implementation, "over_time") or issubclass(implementation, ExpectColumnToBeFresh):
             chosen = _result_format("BASIC")
         unconditional = {name: None for name in gx.CONDITION_ARGUMENTS if name in fields}
         expectation = _expectation(implementation, arguments)

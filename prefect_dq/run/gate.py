@@ -13,7 +13,6 @@ from typing import Any
 from attrs import evolve
 
 from prefect_dq.engine.check import Check
-from prefect_dq.engine.over_time import ExpectColumnToBeFresh
 from prefect_dq.model.care import owner_in
 from prefect_dq.model.errors import DataQualityError, ProjectError, SourceError, did_you_mean, masked_errors
 from prefect_dq.model.options import Folder, Options, as_names
@@ -138,17 +137,14 @@ def _refers(check: Check) -> bool:
     return "reference" in check.judge.arguments
 
 
-def _reads_the_clock(check: Check) -> bool:
-    return check.judge.is_a(ExpectColumnToBeFresh)
-
-
 def fingerprint(run: Run) -> bytes | None:
     """Equal for the same suites and options on unchanged data. None where a change cannot be seen, as in a database."""
     batches = {id(job.batch): job.batch for job in run.jobs}
     with masked_errors(Masks(run).names):
         versions = [(evolve(batch, data=None), batch.source.version()) for batch in batches.values()]
     checks = _checks(run)
-    if any(_refers(one) or _reads_the_clock(one) for one in checks) or any(version is None for _, version in versions):
+    reads_the_clock = any(check.judges_freshness for check in checks)
+    if reads_the_clock or any(map(_refers, checks)) or any(version is None for _, version in versions):
         return None
     arguments = [check.spec.kwargs for check in checks]  # which differ each time if a parameter calls `now()`
     places = {key: place for place, key in enumerate(batches)}
@@ -259,6 +255,7 @@ def _merged(run: Run, entries: list[Checked]) -> Report:
                 validation,
                 docs_url=validation.docs_url or report.docs_url,
                 fail_on=validation.fail_on or report.fail_on,
+                as_of=validation.as_of or run.options.as_of,
             )
             for report in reports
             for validation in report.validations
