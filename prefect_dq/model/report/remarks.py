@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+from prefect_dq.model.as_of import stands_for
 from prefect_dq.model.report.findings import ResultGroup
 from prefect_dq.model.report.sentences import describe
 from prefect_dq.model.report.text import Text, join, linked, listed, prose, text
@@ -28,10 +29,16 @@ def _unstopped(sentence: Text) -> Text:
 
 def age(check: ResultGroup, started_at: datetime) -> str:
     """Either "new" or "failing since DATE", for a run that started then. Nothing if no store could tell."""
-    times = [datetime.fromisoformat(result.failing_since) for result in check.results if result.failing_since]
+    times = [
+        (datetime.fromisoformat(result.failing_since), stands_for(batch.as_of, started_at))
+        for batch, result in check.deciding
+        if result.failing_since
+    ]
     if not times:
         return ""
-    return "new" if min(times) >= started_at else f"failing since {min(times).astimezone(UTC):%Y-%m-%d}"
+    since, own_time = min(times)
+    is_new = since >= own_time and len({time for _, time in times}) == 1
+    return "new" if is_new else f"failing since {since.astimezone(UTC):%Y-%m-%d}"
 
 
 def mute(check: ResultGroup) -> Text:
