@@ -15,3 +15,4 @@ CELLS_FOR_EACH_VALUE = 100  # past that
 PARTITIONS = 20_000
 LISTED_KEY_VALUES = 10_000  # in the queries of a split, for a foreign key that the database cannot join
 COMPARED_ROWS = 1_000_000  # on each side of a comparison between two queries
+SPOILT_ROWS = 250_000  # in a partition that a backtest fetches to plant faults in

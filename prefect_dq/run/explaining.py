@@ -12,10 +12,10 @@ from prefect_dq.run.verdicts import Masks, validation_of
 
 
 def explaining(access: Access, job: Job, run: Run, masks: Masks) -> Access:
-    return evolve(access, nameable=partial(_nameable, job, masks)) if run.options.explain else access
+    return evolve(access, nameable=partial(nameable, job, masks)) if run.options.explain else access
 
 
-def _nameable(job: Job, masks: Masks, outcome: Outcome, columns: Sequence[str]) -> list[str]:
+def nameable(job: Job, masks: Masks, outcome: Outcome, columns: Sequence[str]) -> list[str]:
     """Those whose value the masks would let stand as a batch's identifier, so that the two can never disagree."""
     if not masks.names:
         return list(columns)

@@ -253,6 +253,11 @@ def _joined(
         return dict.fromkeys(sizes, _errored(check, error, dataset))
 
 
+def keys_chosen(dataset: Dataset, partitioning: Partitioning) -> list[Key]:
+    _partition(dataset, partitioning)
+    return _chosen_keys(dataset, dataset.found_keys(), partitioning)
+
+
 def _partition(dataset: Dataset, partitioning: Partitioning | None) -> None:
     try:
         dataset.keys = [dataset.key_of(key) for key in partitioning.keys] if partitioning else []

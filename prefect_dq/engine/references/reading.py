@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol, cast
 
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 from attrs import asdict, field, frozen
@@ -16,6 +17,7 @@ from prefect_dq.engine.outcome import Access, ColumnNames
 from prefect_dq.engine.references.equality import Column
 from prefect_dq.formats import Uses
 from prefect_dq.model.errors import CannotEvaluate, DataQualityError
+from prefect_dq.model.partitions import Partitioning
 from prefect_dq.sources import Source
 from prefect_dq.storage.local import disk_errors
 
@@ -60,10 +62,21 @@ class Rows:
 class _Export(Protocol):
     def rows(self, source: Any, wanted: Wanted, access: Access) -> AbstractContextManager[Rows]: ...
 
+    def fetch(self, source: Any, partition: Partitioning | None, uses: Uses, access: Access) -> pd.DataFrame: ...
+
 
 def read(source: Source, wanted: Wanted, access: Access) -> AbstractContextManager[Rows]:
     """The scan lasts for the block. Raises `CannotEvaluate` for a column that is missing or has no plain values."""
-    return cast(_Export, import_module(f"prefect_dq.engine.{source.backend}.export")).rows(source, wanted, access)
+    return _export(source).rows(source, wanted, access)
+
+
+def fetch(source: Source, partition: Partitioning | None, uses: Uses, access: Access) -> pd.DataFrame:
+    """All columns of the chosen partition, or of the whole source. No other row leaves a database or Spark."""
+    return _export(source).fetch(source, partition, uses, access)
+
+
+def _export(source: Source) -> _Export:
+    return cast(_Export, import_module(f"prefect_dq.engine.{source.backend}.export"))
 
 
 @contextmanager

@@ -3,13 +3,19 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame, functions, types
 
+from prefect_dq.engine.frames.table import table_of
 from prefect_dq.engine.outcome import Access, ColumnNames
+from prefect_dq.engine.pushdown.run import keys_chosen
 from prefect_dq.engine.references.reading import Rows, Wanted, spooled
+from prefect_dq.engine.spark import SparkDataset
 from prefect_dq.engine.spark.columns import as_frames_hold_it, fields_of
+from prefect_dq.formats import Uses
 from prefect_dq.model.errors import SourceError
+from prefect_dq.model.partitions import Partitioning
 from prefect_dq.sources.frames import SparkFrame
 
 
@@ -25,6 +31,15 @@ def rows(source: SparkFrame, wanted: Wanted, access: Access) -> Iterator[Rows]:
     clocks = {field.name: zone for field in frame.schema.fields if isinstance(field.dataType, types.TimestampType)}
     with spooled(_tables(frame.distinct() if wanted.distinct else frame)) as scan:
         yield Rows(scan, clocks)
+
+
+def fetch(source: SparkFrame, partition: Partitioning | None, uses: Uses, access: Access) -> pd.DataFrame:
+    if partition:
+        dataset = SparkDataset(source.frame)
+        keys = keys_chosen(dataset, partition)
+        source = SparkFrame(dataset.narrowed(keys) if keys else source.frame.limit(0))
+    with rows(source, Wanted(), access) as found:
+        return table_of(found.frame.collect()).take(None)
 
 
 def _tables(frame: DataFrame) -> Iterator[pa.Table]:

@@ -3,23 +3,29 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import pandas as pd
 import polars as pl
 import sqlalchemy as sa
 from attrs import evolve
 
 from prefect_dq.dialects.server import Sql, SqlType
+from prefect_dq.engine.frames.table import table_of
 from prefect_dq.engine.outcome import Access, ColumnNames
+from prefect_dq.engine.pushdown.run import keys_chosen
 from prefect_dq.engine.references.equality import MOST_DIGITS
 from prefect_dq.engine.references.reading import Rows, Wanted, spooled
 from prefect_dq.engine.sql.columns import Columns
+from prefect_dq.engine.sql.dataset import SqlDataset
+from prefect_dq.formats import Uses
 from prefect_dq.model.kinds import Kind
+from prefect_dq.model.partitions import Partitioning
 from prefect_dq.sources.sql import SqlRows
 from prefect_dq.sources.sql_relation import Relation, stream_rows
 from prefect_dq.sources.sql_snapshot import Connector, Snapshot
 
 
 @contextmanager
-def rows(source: SqlRows, wanted: Wanted, access: Access) -> Iterator[Rows]:
+def rows(source: SqlRows, wanted: Wanted, access: Access, partition: Partitioning | None = None) -> Iterator[Rows]:
     connector = evolve(Connector.of(source.connection, source.engine_options), reads_rows=source.reads_rows)
     kinds: dict[str, Kind] = {}
 
@@ -36,11 +42,20 @@ def rows(source: SqlRows, wanted: Wanted, access: Access) -> Iterator[Rows]:
             if wanted.distinct and columns.kinds[own] == "text":  # or a collation would take "a" for "A"
                 selected.append(columns.distinct(own).label(f"dq_exact_{number}"))
         query = sa.select(*selected).select_from(relation.rows)
+        if partition:
+            dataset = SqlDataset(source, snapshot, {})
+            within = map(dataset.within, keys_chosen(dataset, partition))
+            query = query.where(sa.or_(sa.false(), *within))
         return Relation((query.distinct() if wanted.distinct else query).subquery("dq_chosen"), types)
 
     with spooled(stream_rows(lambda: connector.snapshot(source.address(), access.statement_timeout), chosen)) as scan:
         found = zip(kinds.items(), scan.collect_schema(), strict=True)
         yield Rows(scan.select(_of_kind(scan, label, kind).alias(name) for (name, kind), label in found))
+
+
+def fetch(source: SqlRows, partition: Partitioning | None, uses: Uses, access: Access) -> pd.DataFrame:
+    with rows(source, Wanted(), access, partition) as found:
+        return table_of(found.frame.collect()).take(None)
 
 
 def _of_kind(scan: pl.LazyFrame, label: str, kind: Kind) -> pl.Expr:
