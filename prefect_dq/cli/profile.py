@@ -4,11 +4,14 @@ import re
 import sys
 from pathlib import Path
 from shlex import join
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from prefect_dq.cli.checking import data_flags, is_a_database, named_data, option_flag, partition_flag
+
+if TYPE_CHECKING:
+    from prefect_dq.sources import Source
 
 
 class _AsksForData(click.Command):
@@ -28,6 +31,14 @@ class _AsksForData(click.Command):
 @partition_flag
 @click.option("--partition", multiple=True, metavar="VALUE", help="Learn from this partition or file alone.")
 @click.option("--as-one-table", is_flag=True, help="Take the files of a folder or prefix together, not as partitions.")
+@click.option(
+    "--reference",
+    "references",
+    multiple=True,
+    metavar="NAME[=PATH]",
+    help="Look for foreign keys into this table. With no path, it lies beside the data.",
+)
+@click.option("--over-time/--no-over-time", default=False, help="Learn checks over time, which plain GX does not know.")
 @option_flag("statement_timeout")
 @click.option("--overwrite", is_flag=True, help="Replace a suite of the same name.")
 def profile_command(data: str | None, name: str | None, project: Path | None, overwrite: bool, **flags: Any) -> None:
@@ -53,13 +64,16 @@ def profile_command(data: str | None, name: str | None, project: Path | None, ov
     own_name = batch.asset
     name = name or (click.prompt("The dataset's name", default=own_name) if _on_a_terminal() else own_name)
     partition, partition_by = flags["partition"], flags["partition_by"]
+    paths = dict(word.partition("=")[::2] for word in flags["references"])
+    references = {table: path or _beside(batch.source, table) for table, path in paths.items()}
     suite = learn_suite(
         source,
-        Options.of({key: flags[key] for key in ("sensitive", "statement_timeout")}),
+        Options.of({key: flags[key] for key in ("sensitive", "statement_timeout")}, {"references": references}),
         exclude=flags["exclude"],
         partition_by=partition_by,
         partition=(partition[0] if len(partition) == 1 else partition) or None,
         per_file=not flags["as_one_table"],
+        over_time=flags["over_time"],
     )
 
     # A checkpoint's own data is a whole file or folder, read with no options and no signature.
@@ -74,14 +88,26 @@ def profile_command(data: str | None, name: str | None, project: Path | None, ov
 
     warnings = sum(spec.severity == "warning" for spec in suite.expectations)
     click.echo(f"{suite.notes} {len(suite.expectations) - warnings} expectations are critical, and {warnings} warn.")
+    keys = [spec.kwargs for spec in suite.expectations if "reference" in spec.kwargs]
+    for key in keys:
+        click.echo(f"{key['column']} is a key into {key['reference']}.{key['reference_column']}.")
     click.echo(f"Saved the suite {saved.suite!r} and the checkpoint {saved.checkpoint!r} in {saved.root}.")
     click.echo(f"Review it: {saved.suite_file}")
     words = ["run", saved.checkpoint, *([] if is_whole else ["--data", "FILE"])]
     if not is_plain_path:
         words = ["validate", *_source_words(data, flags), "--suite", saved.suite]
-        for key in () if partition else partition_by:
-            words += ["--partition-by", key if isinstance(key, str) else ":".join(key)]
+        for column in () if partition else partition_by:
+            words += ["--partition-by", column if isinstance(column, str) else ":".join(column)]
+    for table, path in paths.items():
+        if path and any(key["reference"] == table for key in keys):
+            words += ["--reference", f"{table}={'SIGNED_URL' if unsigned(path)[1] else path}"]
     click.echo(f"Run it:    prefect-dq {join([*words, *(['--project', str(project)] if project else [])])}")
+
+
+def _beside(source: "Source", name: str) -> object:
+    if (other := source.beside(name)) is None:
+        raise click.UsageError(f"No table lies beside this data. Write --reference {name}=PATH.")
+    return other.data
 
 
 def _on_a_terminal() -> bool:

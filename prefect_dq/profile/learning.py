@@ -16,7 +16,9 @@ from prefect_dq.profile.numbers import moves
 from prefect_dq.profile.rules import Rule
 
 
-def learn(survey: Survey, name: str, exclude: Collection[str], sensitive: Collection[str]) -> Suite:
+def learn(
+    survey: Survey, name: str, exclude: Collection[str], sensitive: Collection[str]
+) -> tuple[Suite, list[Column]]:
     """With several partitions, the suite is for one partition that is like them."""
     types = survey.types()
     if not types:
@@ -45,7 +47,7 @@ def learn(survey: Survey, name: str, exclude: Collection[str], sensitive: Collec
     notes = f"Learned from {counted(int(rows.sum()), 'row')}"
     notes += f" in {len(rows):,} partitions. It is for one partition at a time." if len(rows) > 1 else "."
     meta = {META_KEY: {"sensitive": sorted(secret)}} if secret else {}
-    return Suite(name, tuple(_borne_out(rules, survey)), notes, meta)
+    return Suite(name, tuple(_borne_out(rules, survey)), notes, meta), columns
 
 
 def _excluded(wanted: Iterable[str], names: Collection[str]) -> set[str]:

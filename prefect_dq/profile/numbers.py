@@ -207,6 +207,12 @@ def moves(column: Column) -> bool:
     return is_epoch or _is_id(column) or _marches(column)
 
 
+def is_moving_measure(column: Column) -> bool:
+    """Whether it is a number that moves, and neither a date nor an id."""
+    is_label = is_named_as_id(column) or not {"time", "at", "ms", *_ABOUT_DATES}.isdisjoint(_words(column.name)[-1:])
+    return column.kind in NUMBERS and not is_label and not is_serial(column) and moves(column)
+
+
 def is_serial(column: Column) -> bool:
     """Whether it holds unique whole numbers with few gaps, which chance would not give."""
     if column.kind != "integer" or column.spread is None or not column.is_unique:

@@ -58,17 +58,24 @@ def fetch_data(
         **reader_options: Options of the pandas reader, such as `sep`, `encoding` or `sheet_name`.
     """
     source = Lakes().resolved(_to_read(url, format, reader_options, credentials))
-    is_in_a_run = TaskRunContext.get() or FlowRunContext.get()
-    progress = _ProgressArtifact(f"Reading {source.address()}") if is_in_a_run else None
+    progress = _ProgressArtifact(f"Reading {source.address()}") if _is_in_a_run() else None
     frame = source.fetch([columns] if isinstance(columns, str) else columns, progress)
     if progress:
         progress.finish()
-    logger = get_run_logger() if progress else logging.getLogger("prefect.prefect_dq")
+    logger = _logger()
     for sentence in Frame(frame).noted().reading:
         logger.warning("%s", sentence)
     if version := source.table_version():
         logger.info("Read %s at version %s.", source.address(), version)
     return frame
+
+
+def _is_in_a_run() -> bool:
+    return bool(TaskRunContext.get() or FlowRunContext.get())
+
+
+def _logger() -> logging.Logger | logging.LoggerAdapter[logging.Logger]:
+    return get_run_logger() if _is_in_a_run() else logging.getLogger("prefect.prefect_dq")
 
 
 def _to_read(url: object, format: str | None, reader_options: ReaderOptions, credentials: object) -> Source:
@@ -184,6 +191,8 @@ def profile_data(
     partition: object = None,
     per_file: bool = True,
     sensitive: str | Sequence[str] = (),
+    references: Mapping[str, object] | None = None,
+    over_time: bool = False,
     context_root_dir: str | PathLike[str] | None = None,
     credentials: object = None,
     statement_timeout: float | None = None,
@@ -200,21 +209,25 @@ def profile_data(
         partition: Learn from this partition alone: its value, key or file name, or a dict of identifiers.
         per_file: False takes the files of a folder, prefix or glob as one table, as `partition_by` does.
         sensitive: Columns whose values are not written into the suite, and are masked when it runs.
+        references: Other tables by name, in which to look for foreign keys. Runs of the suite need them too.
+        over_time: False leaves out the checks over time. Without references, the suite then has GX's types alone.
         context_root_dir: The GX project, if `data` is a batch request for one of its assets.
     """
     from prefect_dq.compat.gx_objects import live_suite
     from prefect_dq.project.suites import suite_document
     from prefect_dq.run.profiling import learn_suite
 
-    options = Options.of({"sensitive": sensitive, "credentials": credentials, "statement_timeout": statement_timeout})
+    options = {"sensitive": sensitive, "credentials": credentials, "statement_timeout": statement_timeout}
     suite = learn_suite(
         data,
-        options,
+        Options.of(options, {"references": references}),
         name=name,
         exclude=exclude,
         partition_by=partition_by,
         partition=partition,
         per_file=per_file,
         folder=context_root_dir,
+        over_time=over_time,
+        warn=_logger().warning,
     )
     return live_suite(suite_document(suite))

@@ -58,3 +58,16 @@ def test_it_asks_on_a_terminal_and_never_in_a_script(monkeypatch):
     assert "Missing DATA" in in_a_script.output
     monkeypatch.setattr("prefect_dq.cli.profile._on_a_terminal", lambda: True)
     assert suggested(run("profile", typed="orders.csv\nsales\n")) == "run sales\n"
+
+
+def test_the_suggested_command_checks_the_keys_that_were_found(folder):
+    (folder / "lists").mkdir()
+    (folder / "lists/all states.csv").write_text("code\npaid\nopen\nrefunded\nlost\n")
+    (folder / "coupons.csv").write_text("code\n" + "".join(f"SALE-{number}\n" for number in range(100, 160)))
+    (folder / "shops.csv").write_text("id\n1\n2\n3\n4\n5\n")
+    learned = run("profile orders.csv --reference 'states=lists/all states.csv' --reference coupons --reference shops")
+    assert "coupon is a key into coupons.code" in learned.output
+    assert "No foreign key into 'shops'" in learned.output
+    assert run(suggested(learned)).exit_code == 0
+    (folder / "lists/all states.csv").write_text("code\npaid\nopen\n")
+    assert run(suggested(learned)).exit_code == 1
