@@ -45,7 +45,8 @@ def placed(result: Result, places: Sequence[Place]) -> Result:
 
 def unique_key(checks: Sequence[Check], names: ColumnNames) -> Sequence[str]:
     """The first columns that the suite expects to tell all rows apart, if there are any."""
-    keys = (check.columns for check in checks if check.core_type in _UNIQUE and check.condition is None)
+    unique = (check for check in checks if check.core_type in _UNIQUE and check.condition is None)
+    keys = (check.columns for check in unique if check.spec.kwargs.get("mostly", 1) == 1)
     return next((key for key in keys if all(map(names.finds, key))), ())
 
 

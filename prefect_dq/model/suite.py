@@ -7,6 +7,7 @@ from attrs import field, frozen
 
 # The key in a suite's, an expectation's or a stored result's `meta` that holds what GX has no field for.
 META_KEY = "prefect_dq"
+KEEPS_TOLERATED_ROWS = "keep_tolerated_rows"
 COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list")
 
 Json: TypeAlias = "Mapping[str, Json] | Sequence[Json] | str | int | float | bool | None"

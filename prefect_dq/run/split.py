@@ -18,6 +18,7 @@ from prefect_dq.model.errors import DataQualityError, ProjectError, masked_error
 from prefect_dq.model.report import Quarantine, Report, Result, Validation, worst
 from prefect_dq.model.report.reasons import reasons
 from prefect_dq.model.report.sentences import subject
+from prefect_dq.model.suite import KEEPS_TOLERATED_ROWS, own_meta
 from prefect_dq.outputs.names import segment
 from prefect_dq.run.delivery import require_deliverable
 from prefect_dq.run.execution import checks_of, report_of
@@ -147,7 +148,8 @@ def _may_have_bad_rows(check: Check, result: Result, is_first_round: bool) -> bo
     """A table's two queries are run later, when a foreign key that has no orphan now may have some."""
     if is_first_round and result.status != "errored" and is_foreign_key(check):
         return True
-    is_counted = result.status == "failed" or (is_first_round and result.status == "passed")
+    is_strict = is_first_round and not own_meta(check.spec.meta).get(KEEPS_TOLERATED_ROWS)
+    is_counted = result.status == "failed" or (is_strict and result.status == "passed")
     return is_counted and result.result.get("unexpected_count") != 0
 
 
