@@ -7,6 +7,7 @@ from itertools import islice
 
 from attrs import evolve, frozen
 
+from prefect_dq.model.as_of import in_words
 from prefect_dq.model.report.relations import differences, mismatch, orphans
 from prefect_dq.model.report.results import (
     FOREIGN_KEY,
@@ -179,7 +180,8 @@ def _counts_distinct_values(result: Result) -> bool:
 
 def partition_name(validation: Validation) -> str:
     pairs = (f"{key}={'null' if part is None else part}" for key, part in validation.identifiers.items())
-    return visible(", ".join(pairs) or validation.source or validation.asset, 200)
+    name = visible(", ".join(pairs) or validation.source or validation.asset, 200)
+    return f"{name} as of {in_words(validation.as_of)}" if validation.as_of else name
 
 
 def _trouble(status: RunStatus) -> int:

@@ -7,6 +7,7 @@ from string import Formatter
 
 from attrs import evolve
 
+from prefect_dq.model.as_of import in_words
 from prefect_dq.model.report.findings import ResultGroup, Section, row_count, sections, value_counts
 from prefect_dq.model.report.relations import mismatch
 from prefect_dq.model.report.results import FOREIGN_KEY, PIPELINE, RECONCILIATION, ROW_RULE, Result, RunResults
@@ -263,7 +264,14 @@ def _columns(result: Result) -> tuple[str, ...]:
 
 
 def verdict(report: RunResults) -> str:
-    return f"{visible(report.name, 200)} {_VERDICTS[report.status]}"
+    return f"{visible(report.name, 200)}{_as_of(report)} {_VERDICTS[report.status]}"
+
+
+def _as_of(report: RunResults) -> str:
+    """A verdict on another time must not be taken for one on the present."""
+    times = sorted(one.as_of for one in report.validations if one.as_of)
+    partly = " partly" * any(one.results and not one.as_of for one in report.validations)
+    return f"{partly} as of {' to '.join(dict.fromkeys(map(in_words, (times[0], times[-1]))))}" if times else ""
 
 
 def tally(parts: Sequence[Section]) -> str:
@@ -296,7 +304,7 @@ def _batches(parts: Sequence[Section]) -> dict[str, list[bool]]:
             is_bad = validation.status in ("failed", "errored")
             datasets[part.asset] = datasets.get(part.asset) or is_bad
             if len(part.validations) > 1:
-                key = part.asset, repr((validation.identifiers, validation.source))
+                key = part.asset, repr((validation.identifiers, validation.source, validation.as_of))
                 partitions[key] = partitions.get(key) or is_bad
     return {"datasets": list(datasets.values()), "partitions": list(partitions.values())}
 
@@ -308,7 +316,7 @@ def headline(report: RunResults) -> str:
 
 def in_brief(report: RunResults) -> str:
     """The name, the status and as many of the failures as fit in a short line, free of cell values."""
-    words = f"{visible(report.name, 60)!r} {report.status}"
+    words = f"{visible(report.name, 60)!r}{_as_of(report)} {report.status}"
     if report.success:
         return words
     parts = sections(report.validations)
