@@ -6,7 +6,7 @@ values and names then suggest are tried on every row.
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from attrs import evolve, frozen
 from prefect_dq.engine.evaluation import evaluate
 from prefect_dq.engine.outcome import Access
 from prefect_dq.engine.plan import plan
-from prefect_dq.engine.references.keys import with_keys
+from prefect_dq.engine.references.keys import DOUBTFUL_WORD
 from prefect_dq.engine.references.reading import Wanted, is_same_table, read
 from prefect_dq.formats import Uses
 from prefect_dq.model.kinds import Cell
@@ -34,6 +34,7 @@ _TRIED_FOR_EACH_COLUMN = 2
 # The share of values that must be found, with names that agree and without.
 _NAMED_SHARE, _UNNAMED_SHARE = 0.5, 0.9
 _ROWS_THAT_RULE_OUT_CHANCE = 50
+_DIGITS_THAT_RULE_OUT_CHANCE = 7
 _ABOVE_SMALL_INTEGERS = 400  # beyond ages, percentages, degrees and days of the year
 
 _ID_WORDS = ("id", "key", "code", "no", "nr", "num", "number", "uuid", "guid", "ref", "sk", "pk", "fk")
@@ -50,6 +51,13 @@ _REPLACED = {
         "stdev_to_be_between",
     )
 }
+
+
+class _AnyMayBeAKey(Uses):
+    """How a reference's file is read while its key is unknown: `NA` may be Namibia."""
+
+    def words_for(self, name: Hashable) -> set[str]:
+        return {DOUBTFUL_WORD}
 
 
 class Key(NamedTuple):
@@ -82,8 +90,10 @@ class Pair:
     @property
     def is_beyond_chance(self) -> bool:
         """Whether the values alone show it. Any small integer lies among ids that have no gaps, as a letter does."""
-        if self.key.ends:
-            return self.key.is_own and len(self.found) >= 10 and self.beside < 0.25 * len(self.found)
+        if self.key.ends or all(re.fullmatch("0|[1-9][0-9]*", value) for value in self.found):
+            is_long = all(len(value) >= _DIGITS_THAT_RULE_OUT_CHANCE for value in self.found)
+            is_enough = len(self.found) >= (1 if is_long else 10)
+            return self.key.is_own and is_enough and self.beside < 0.25 * len(self.found)
         is_varied = max(len(self.found), self.column.distinct.max()) >= 3
         is_sure = self.key.is_own or self.key.rows >= _ROWS_THAT_RULE_OUT_CHANCE
         return is_varied and is_sure and any(len(value) > 1 for value in self.found)
@@ -116,9 +126,10 @@ def with_foreign_keys(
     pairs: list[Pair] = []
     causes: dict[str, str] = {}
     for name, source in references.items():
-        keys = _keys(name, source, survey.statement_timeout)
+        table = source.loaded(_AnyMayBeAKey()) if source.is_untyped else source
+        keys = _keys(name, table, survey.statement_timeout)
         is_itself = any(batch.data is source.data or is_same_table(batch.source, source) for batch in survey.batches)
-        looked_up = _pairs(samples, keys, source, survey.statement_timeout) if keys else ()
+        looked_up = _pairs(samples, keys, table, survey.statement_timeout) if keys else ()
         pairs += [pair for pair in looked_up if not (is_itself and pair.column.name == pair.key.name)]
         causes[name] = (
             f"No column's values and name point to its unique {' or '.join(repr(key.name) for key in keys[:3])}."
@@ -202,10 +213,10 @@ def _pairs(
 ) -> Iterator[Pair]:
     """The reference is read once, and each key is searched once for the values of all columns."""
     distinct = {column: list(dict.fromkeys(values)) for column, values in samples.items()}
-    successors = {value: str(int(value) + 1) for values in distinct.values() for value in values if _is_integer(value)}
+    numbers = (value for values in distinct.values() for value in values if re.fullmatch("-?[0-9]{1,38}", value))
+    successors = {value: str(int(value) + 1) for value in numbers}
     sought = pl.Series(list(set(successors.values()).union(*distinct.values())), dtype=pl.String).implode()
-    names = [key.name for key in keys]
-    with read(source, Wanted(names, uses=with_keys(Uses(), names, (), ())), Access(statement_timeout)) as rows:
+    with read(source, Wanted([key.name for key in keys]), Access(statement_timeout)) as rows:
         for key in keys:
             spelt = rows.column(key.name).values.cast(pl.String)
             spelt = spelt.str.replace(r"\.0+$", "") if key.ends else spelt
@@ -214,10 +225,6 @@ def _pairs(
                 found = [value for value in distinct[column] if value in held]
                 share = sum(value in held for value in values) / len(values)
                 yield Pair(column, key, share, found, sum(successors.get(value) in held for value in found))
-
-
-def _is_integer(text: str) -> bool:
-    return bool(re.fullmatch(r"0|-?[1-9][0-9]{0,37}", text))
 
 
 def _trials(pairs: Sequence[Pair], survey: Survey, references: Mapping[str, Source]) -> list[list[Result]]:

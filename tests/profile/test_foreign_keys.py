@@ -98,6 +98,16 @@ def test_a_reference_with_no_key_is_said(customers, cause, caplog):
     assert cause in suite.notes and cause in caplog.text
 
 
+def test_small_integers_are_no_key_as_text_either():
+    assert targets(learn(trips().astype(str), {"customers": CUSTOMERS.astype(str)})) == {"customer_id": "customers.id"}
+
+
+def test_a_file_of_countries_may_hold_namibia(tmp_path):
+    (file := tmp_path / "countries.csv").write_text("iso,continent\nNA,AF\nUS,NA\nDE,EU\nFR,EU\n")
+    suite = learn(pd.DataFrame({"sent_to": ["NA", "US", "DE"] * 50}), {"countries": file})
+    assert (targets(suite), keys_of(suite)["sent_to"].mostly) == ({"sent_to": "countries.iso"}, 1)
+
+
 def test_a_column_is_no_key_into_itself():
     frame = trips().assign(first_trip_id=lambda frame: frame.id // 2 + 1)
     assert targets(learn(frame, {"trips": frame})) == {"first_trip_id": "trips.id"}
