@@ -4,20 +4,18 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
-from prefect_dq.model.errors import ProjectError
-
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?P<time>[T ]\d.*)?")
 _MOST_AHEAD = timedelta(days=1)  # some zone has begun tomorrow already
 _EARLIEST_YEAR = 1900
 
 
 def read_as_of(given: object) -> datetime:
-    """In UTC, which is also the zone of a time that has none."""
+    """In UTC, which is also the zone of a time that has none. Raises `ValueError`."""
     if isinstance(given, str) and (spelt := _ISO.fullmatch(given.strip())):
         with suppress(ValueError):
             given = (datetime if spelt["time"] else date).fromisoformat(spelt[0])
     if not isinstance(given, date) or given != given or not _EARLIEST_YEAR <= given.year < date.max.year:
-        raise ProjectError(
+        raise ValueError(
             f"as_of is {given!r:.60}, which names no sure time. "
             'Give a date, a datetime, or text such as "2026-03-04" or "2026-03-04T06:00:00+01:00".'
         )
@@ -27,7 +25,7 @@ def read_as_of(given: object) -> datetime:
     else:
         moment = end_of(given)
     if (moment - timedelta(days=1) if is_a_day(moment) else moment) > datetime.now(UTC) + _MOST_AHEAD:
-        raise ProjectError(f"as_of is {in_words(moment)}, which is in the future. Give a time that has come.")
+        raise ValueError(f"as_of is {in_words(moment)}, which is in the future. Give a time that has come.")
     return moment
 
 

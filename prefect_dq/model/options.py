@@ -125,7 +125,9 @@ class Options:
         for layer in layers:
             refuse_unknown(layer, OPTIONS)
             for name, value in given(layer).items():
-                value = read_as_of(value) if name == "as_of" else value
+                if name == "as_of":
+                    chosen[name] = _as_of(value)
+                    continue
                 OPTIONS[name].require_valid(value)
                 if name in ("parameters", "references"):
                     value = {**chosen.get(name, {}), **value}
@@ -133,6 +135,13 @@ class Options:
                     value = (*chosen.get(name, ()), *as_names(value))
                 chosen[name] = value
         return cls(**chosen)
+
+
+def _as_of(value: object) -> datetime:
+    try:
+        return read_as_of(value)
+    except ValueError as error:
+        raise ProjectError(str(error)) from None
 
 
 @frozen

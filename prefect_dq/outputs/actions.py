@@ -34,13 +34,18 @@ _OCCASIONS = ("all", "success", "failure", *SEVERITIES)
 _COUNT_KEYS = ("element_count", "unexpected_count", "unexpected_percent", "missing_count", "missing_percent")
 
 
+def is_a_message(action: gx_objects.Action) -> bool:
+    """As against a user's own code."""
+    return isinstance(action, dict) and action["type"] in _BUILT_IN
+
+
 def run_actions(actions: Sequence[gx_objects.Action], values: bool, attempt: Attempt) -> None:
     """`actions` are dicts in the 1.x shape, or live custom actions. `values` lets a summary show cell values."""
     runner: gx_objects.ActionRunner | None = None
 
     def run(action: gx_objects.Action, report: Report) -> None:
         nonlocal runner
-        if isinstance(action, dict) and action["type"] in _BUILT_IN:
+        if isinstance(action, dict) and is_a_message(action):
             _run_built_in(action, report, values)
             return
         custom = gx_objects.live_action(action) if isinstance(action, dict) else action

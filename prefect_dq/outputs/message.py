@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from itertools import groupby, islice
 
 from attrs import evolve, frozen
 
+from prefect_dq.model.as_of import in_words
 from prefect_dq.model.report import Report, Validation
 from prefect_dq.model.report.anchors import anchor
 from prefect_dq.model.report.findings import ResultGroup, Section, finding, samples, sections
@@ -15,11 +16,11 @@ from prefect_dq.model.report.segments import explanation
 from prefect_dq.model.report.sentences import complaint, problems, set_aside, tally, verdict
 from prefect_dq.model.report.text import prose, unstyled, visible
 from prefect_dq.outputs.audience import EVERYONE, REST, Audience
-from prefect_dq.outputs.names import day_of, undated
+from prefect_dq.outputs.names import day_of, lasting, undated
 
 LONGEST_BODY = 4_000  # as Slack advises. It is within the limits of Teams, Opsgenie and SNS too.
 _SHORTEST_SUBJECT = 30
-_MOST_LINES, _MOST_BATCHES, _MOST_PAGES = 200, 3, 4
+_MOST_LINES, _MOST_BATCHES, _MOST_PAGES, _MOST_SPANS = 200, 3, 4, 20
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?")
 
 # A block does not say which markup its service reads, so the text is made inert for all of them.
@@ -91,7 +92,7 @@ class _Trouble:
     @property
     def batches(self) -> list[Validation]:
         if isinstance(self.cause, str):
-            return [one for one in self.part.validations if one.problem]
+            return [one for one in self.part.validations if one.problem and self.cause.startswith(prose(one.problem))]
         return [validation for validation, _ in self.cause.worst_first]
 
     def is_minor(self, report: Report) -> bool:
@@ -102,12 +103,14 @@ class _Trouble:
 
 def message_of(whole: Report, audience: Audience = EVERYONE, values: bool = False, was_bad: bool = False) -> Message:
     """Without `values`, it holds no cell's value but a partition's date. `was_bad` lets it tell of a recovery."""
-    share = audience.share(whole)
+    own = audience.share(whole)
+    share = list(map(_like_other_days, own)) if _is_backfill(whole.validations) else own
+    assets = {id(merged): one.asset for merged, one in zip(share, own, strict=True)}
     parts = [
         evolve(part, checks=[check for check in part.checks if audience.hears(check.result.owner)])
         for part in sections(share)
     ]
-    report = evolve(whole, validations=tuple(share) or (Validation("", "", {}, None, "passed", ()),))
+    report = evolve(whole, validations=tuple(own) or (Validation("", "", {}, None, "passed", ()),))
     if not all(map(audience.hears_all, whole.validations)):
         owners = ", ".join(sorted(audience.owners - {REST})) or "the rest"
         report = evolve(report, name=f"{visible(whole.name, 130)} ({visible(owners, 60)})")
@@ -119,7 +122,7 @@ def message_of(whole: Report, audience: Audience = EVERYONE, values: bool = Fals
     troubles = sorted(found, key=lambda one: (one.is_minor(report), places[id(one.part)]))[:_MOST_LINES]
     lines = [
         f"{verdict(report)}{f': {tally(parts)}' if parts else ''} (run {visible(whole.run_name, 80)})",
-        *_lines(troubles, whole.started_at, values),
+        *_lines(troubles, whole, values),
         *(_heading(part, part.validations, values) for part in parts[:_MOST_LINES] if not troubles),
         *map(unstyled, set_aside(whole, with_place=False)),
         *(["Checks of other owners did not pass."] if report.success and not whole.success else []),
@@ -129,16 +132,64 @@ def message_of(whole: Report, audience: Audience = EVERYONE, values: bool = Fals
         report,
         subject=_inert(("Recovered: " if is_recovery else "") + verdict(report)),
         summary=_inert("\n".join(lines)),
-        links=_links(whole, troubles),
+        links=_links(whole, troubles, assets),
     ).fitted(lambda message: len(message.body) <= LONGEST_BODY)
 
 
-def _lines(troubles: Sequence[_Trouble], started_at: datetime, values: bool) -> Iterator[str]:
+def _is_backfill(batches: Sequence[Validation]) -> bool:
+    return len({one.as_of for one in batches if one.results or one.as_of}) > 1
+
+
+def _like_other_days(batch: Validation) -> Validation:
+    """Without the date in its name and the values of its parameters, so that a failure is told once for all days."""
+    results = (
+        evolve(one, kwargs={**one.kwargs, **{key: {"$PARAMETER": key} for key in one.private}}) for one in batch.results
+    )
+    return evolve(batch, asset=lasting(batch.asset), results=tuple(results))
+
+
+def _lines(troubles: Sequence[_Trouble], whole: Report, values: bool) -> Iterator[str]:
+    is_backfill = _is_backfill(whole.validations)
     for part, same_dataset in groupby(troubles, key=lambda trouble: trouble.part):
         together = list(same_dataset)
         yield _heading(part, [batch for trouble in together for batch in trouble.batches], values)
-        for cause in (trouble.cause for trouble in together):
-            yield f"- {cause if isinstance(cause, str) else _failure(cause, started_at, values)}"
+        for trouble in together:
+            cause, days = trouble.cause, _days(trouble, is_backfill)
+            words = cause if isinstance(cause, str) else _failure(cause, whole.started_at, values)
+            yield f"- {words.removesuffix('.')}. {days}." if days else f"- {words}"
+
+
+def _days(trouble: _Trouble, is_backfill: bool) -> str:
+    """When it went wrong, if the heading cannot tell."""
+    if is_backfill and any(one.as_of for one in trouble.part.validations):
+        times = sorted({one.as_of for one in trouble.batches if one.as_of})
+        now = ["now"] * any(not one.as_of for one in trouble.batches)
+        return f"As of {_spans([*dict.fromkeys(map(in_words, times)), *now])}"
+    days = {day for one in trouble.batches if (day := day_of(_public_identifiers(one)))}
+    is_daily = len(days) > _MOST_BATCHES and any(day.day > 1 for day in days)
+    return f"Days: {_spans(sorted(map(str, days)))}" if is_daily else ""
+
+
+def _spans(times: Sequence[str]) -> str:
+    """Days in a row are given by the first and the last."""
+    spans: list[list[str]] = []
+    for time in times:
+        if spans and time == _day_after(spans[-1][-1]):
+            spans[-1].append(time)
+        else:
+            spans.append([time])
+    shown = ", ".join(" to ".join(dict.fromkeys((span[0], span[-1]))) for span in spans[:_MOST_SPANS])
+    return shown + (f" and {more:,} more" if (more := sum(map(len, spans[_MOST_SPANS:]))) else "")
+
+
+def _day_after(time: str) -> str | None:
+    return None if " " in time else str(date.fromisoformat(time) + timedelta(days=1))
+
+
+def _public_identifiers(batch: Validation) -> Mapping[str, object]:
+    """The identifiers that may be shown without `values`."""
+    columns = batch.identifier_columns
+    return {name: part for name, part in batch.identifiers.items() if name not in columns or _is_a_date(name, part)}
 
 
 def _heading(part: Section, batches: Sequence[Validation], values: bool) -> str:
@@ -157,11 +208,8 @@ def _file_name(source: str | None) -> str:
 
 
 def _batch_name(batch: Validation, values: bool) -> str:
-    shown = {
-        name: "null" if part is None else part
-        for name, part in batch.identifiers.items()
-        if values or name not in batch.identifier_columns or _is_a_date(name, part)
-    }
+    allowed = batch.identifiers if values else _public_identifiers(batch)
+    shown = {name: "null" if part is None else part for name, part in allowed.items()}
     if shown.keys() >= {"year", "month", "day"} and (day := day_of(shown)):
         shown = {"day": day} | {name: part for name, part in shown.items() if name not in ("year", "month", "day")}
     return visible(", ".join(f"{name}={part}" for name, part in shown.items()), 120)
@@ -173,7 +221,9 @@ def _is_a_date(name: str, part: object) -> bool:
 
 def _failure(check: ResultGroup, started_at: datetime, values: bool) -> str:
     owner = check.result.owner
-    sentences = [complaint(check), age(check, started_at).capitalize(), f"Owner: {prose(owner, 100)}" if owner else ""]
+    # Bad days that lie apart have no one start.
+    since = "" if _is_backfill([batch for batch, _ in check.outcomes]) else age(check, started_at)
+    sentences = [complaint(check), since.capitalize(), f"Owner: {prose(owner, 100)}" if owner else ""]
     if values and check.status == "failed":
         found = "" if check.unexpected else unstyled(finding(check))
         shown = "; ".join(map(unstyled, samples(check)))
@@ -182,14 +232,14 @@ def _failure(check: ResultGroup, started_at: datetime, values: bool) -> str:
     return " ".join(f"{sentence.removesuffix('.')}." for sentence in sentences if sentence)
 
 
-def _links(report: Report, troubles: Sequence[_Trouble]) -> dict[str, str]:
-    """The first failure on each page, of which a gate has one for each check."""
+def _links(report: Report, troubles: Sequence[_Trouble], assets: Mapping[int, str]) -> dict[str, str]:
+    """The first failure on each page, of which a gate has one for each check. `assets` are by a batch's id."""
     pages: dict[str, tuple[str, str]] = {}
     for trouble in troubles:
         part, position = trouble.part, None if isinstance(trouble.cause, str) else trouble.cause.position
         if page := trouble.batches[0].docs_url or report.docs_url:
             label = _inert(f"Data Docs of {visible(part.suite, 40)} on {visible(part.asset, 40)}")
-            url = f"{page}#{anchor(part.suite, part.asset, position)}"
+            url = f"{page}#{anchor(part.suite, assets[id(trouble.batches[0])], position)}"
             pages.setdefault(page, (label if pages else "Data Docs", url))
     links = dict(islice(pages.values(), _MOST_PAGES)) or {"Data Docs": report.docs_url or ""}
     return {label: url for label, url in (links | {"Flow run": report.flow_run_url or ""}).items() if url}

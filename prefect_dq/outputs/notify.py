@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import evolve, field, frozen
 
 from prefect_dq.compat.blocks import services_of
+from prefect_dq.model.as_of import stands_for
 from prefect_dq.model.care import owner_in
 from prefect_dq.model.errors import ProjectError
 from prefect_dq.model.options import Options
@@ -25,6 +26,7 @@ from prefect_dq.outputs.message import Message, message_of, shortened
 from prefect_dq.outputs.names import Dataset, datasets_of
 from prefect_dq.outputs.sending import Attempt
 from prefect_dq.outputs.store import ResultStore, Runs
+from prefect_dq.outputs.timeline import in_order
 from prefect_dq.storage import Location, NotFound
 
 if TYPE_CHECKING:
@@ -52,27 +54,49 @@ class LastState:
 
     def read(self, audience: Audience, report: Report) -> Document:
         """The last `status`, whether people were `told` of it, and the `unwell` suites. At first, all was well."""
-        try:
-            note: Document = json.loads(self._note(audience, report).read())
-        except NotFound:
-            note = {"time": datetime.min.replace(tzinfo=UTC).isoformat(), "status": "passed", "told": True}
+        note = self._last_note(audience, report)
         stored = list(self._stored(audience, report, datetime.fromisoformat(note["time"])))
         return note | _state(audience, stored) if stored else note
 
-    def write(self, audience: Audience, told: bool, report: Report) -> None:
-        note = {"time": datetime.now(UTC).isoformat(), "told": told, **_state(audience, audience.share(report))}
+    def overtaken(self, audience: Audience, share: list[Validation], report: Report) -> list[Validation]:
+        """Those of its share that stand for an earlier time than their dataset was last checked for."""
+        found: list[Validation] = []
+        if not any(one.as_of for one in share):
+            return found
+        note = self._last_note(audience, report)
+        noted = datetime.fromisoformat(note.get("as_of") or note["time"])
+        for dataset, batches in datasets_of(share).items():
+            times = [stands_for(one.as_of, report.started_at) for one in batches]
+            stored = [time for time, _ in in_order(self._history(dataset, batches[0]), report.started_at)]
+            latest = max(noted, *times, *stored)
+            found += [one for one, time in zip(batches, times, strict=True) if one.as_of and time < latest]
+        return found
+
+    def write(self, audience: Audience, told: bool, present: list[Validation], report: Report) -> None:
+        as_of = min((stands_for(one.as_of, report.started_at) for one in present), default=report.started_at)
+        times = {"time": datetime.now(UTC).isoformat(), "as_of": as_of.isoformat()}
+        note = {**times, "told": told, **_state(audience, present)}
         self._note(audience, report).write(json.dumps(note).encode(), content_type="application/json")
 
     def _stored(self, audience: Audience, report: Report, since: datetime) -> Iterator[Validation]:
         for dataset, batches in datasets_of(report.validations).items():
-            if dataset not in self._histories:
-                self._histories[dataset] = self.store.runs_of(dataset, batches[0])[0]
             earlier = [
                 (time, own)
-                for time, validation in self._histories[dataset]
-                if since < time < report.started_at and (own := audience.part_of(validation, report.fail_on))
+                for time, validation in in_order(self._history(dataset, batches[0]), report.started_at)
+                if (own := audience.part_of(validation, report.fail_on))
             ]
-            yield from (validation for time, validation in earlier if time == earlier[0][0])
+            yield from (one for time, one in earlier if time == earlier[0][0] and (one.started_at or time) > since)
+
+    def _history(self, dataset: Dataset, batch: Validation) -> Runs:
+        if dataset not in self._histories:
+            self._histories[dataset] = self.store.runs_of(dataset, batch)[0]
+        return self._histories[dataset]
+
+    def _last_note(self, audience: Audience, report: Report) -> Document:
+        try:
+            return dict(json.loads(self._note(audience, report).read()))
+        except NotFound:
+            return {"time": datetime.min.replace(tzinfo=UTC).isoformat(), "status": "passed", "told": True}
 
     def _note(self, audience: Audience, report: Report) -> Location:
         # A gate that stops early has met fewer datasets, and is still the same gate.
@@ -154,12 +178,20 @@ def notify(
         if last is None:
             is_due = status in _STATUSES[options.notify_on] and (options.notify_on != "success" or report.success)
         else:
+            # An old day is no change of the present. It is told of if it is bad.
+            old = attempt("The last state", partial(last.overtaken, own, share)) or []
+            due |= {owner} if own.alarm(old) in _BAD else set()
+            old_ones = set(map(id, old))
+            present = [one for one in share if id(one) not in old_ones]
+            if {one.suite for one in old} - {one.suite for one in present}:
+                continue
+            status = own.alarm(present)
             # If the history cannot be read, a message too many is better than one too few.
             before = attempt("The last state", partial(last.read, own)) or {"status": None, "told": False}
             unmet = set(before.get("unwell", ())) - {validation.suite for validation in share}
             if unmet and status in _GOOD and not report.success:
                 continue  # another's failure stopped the run before this owner's could be checked again
-            judged.append(own)
+            judged.append((own, present))
             is_due = before["status"] != status or not before["told"]
             was_bad |= {owner} if before["status"] in _BAD else set()
         due |= {owner} if is_due else set()
@@ -169,9 +201,9 @@ def notify(
         if about := target.owners & due:
             output = partial(_deliver, target, audience(about), options.notify_values, bool(about & was_bad))
             untold |= set() if attempt(f"The message to {target.name}", output) else about
-    for own in judged:
+    for own, present in judged:
         assert last is not None
-        attempt("The last state", partial(last.write, own, not own.owners & untold))
+        attempt("The last state", partial(last.write, own, not own.owners & untold, present))
 
 
 def _deliver(target: Target, audience: Audience, values: bool, was_bad: bool, report: Report) -> bool:

@@ -1,17 +1,21 @@
 """Takes a report to its stores, sites and readers. Every output is attempted, whatever became of the others."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import filterfalse
 from threading import Lock
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
+from prefect_dq.compat.gx_objects import Action
 from prefect_dq.model.errors import DataQualityError, DeliveryFailed, ProjectError, ValidationFailed, did_you_mean
+from prefect_dq.model.options import Options
 from prefect_dq.model.report import Report
 from prefect_dq.model.report.sentences import failure_message, headline
-from prefect_dq.outputs.actions import run_actions
+from prefect_dq.outputs.actions import is_a_message, run_actions
 from prefect_dq.outputs.docs import DataDocs, open_store
 from prefect_dq.outputs.notify import LastState, notify, targets_of
 from prefect_dq.outputs.store import ResultStore
@@ -31,6 +35,35 @@ class Delivered:
     failures: tuple[str, ...] = ()
 
 
+@frozen
+class Readers:
+    """Those who are to hear of a run."""
+
+    options: Options
+    actions: tuple[Action, ...] = field(repr=False)
+
+    def tell(self, report: Report, last: LastState | None = None) -> list[str]:
+        """Returns what could not be delivered."""
+        failures: list[str] = []
+        attempt = partial(_attempt, failures, report)
+        if targets := attempt("The message", lambda _: targets_of(self.options.notify)):
+            notify(report, targets, self.options, last, attempt)
+        run_actions(self.actions, self.options.notify_values, attempt)
+        return failures
+
+
+def readers_of(run: Run) -> tuple[Readers, Readers]:
+    """Those whose message can wait to be merged with other runs', and the rest."""
+    options = run.options
+    told = Options(notify=options.notify, notify_on=options.notify_on, notify_values=options.notify_values)
+    untold = evolve(told, notify=None)
+    actions: Sequence[Action] = run.checkpoint.actions if run.checkpoint else ()
+    messages, own_code = tuple(filter(is_a_message, actions)), tuple(filterfalse(is_a_message, actions))
+    if options.notify_on == "change":  # which is judged run by run, in the run's own store
+        return Readers(untold, messages), Readers(told, own_code)
+    return Readers(told, messages), Readers(untold, own_code)
+
+
 def result_store(run: Run) -> ResultStore | None:
     """Where the run's history is, whether or not its checkpoint adds to it."""
     store = run.options.store
@@ -46,18 +79,17 @@ def require_deliverable(run: Run) -> None:
         raise ProjectError('notify_on="change" compares with stored results, and there is no store. Pass `store=`.')
 
 
-def deliver(run: Run, report: Report, outputs: Mapping[str, Output] | None = None, keep: bool = True) -> Delivered:
-    """`outputs` come after the store and the docs, which are left out without `keep`. Messages go last."""
-    failures = []
+def deliver(
+    run: Run, report: Report, outputs: Mapping[str, Output] | None = None, keep: bool = True, hold: bool = False
+) -> Delivered:
+    """`outputs` come after the store and the docs, which are left out without `keep`.
+
+    Messages go last. With `hold`, those that can wait are left to the caller.
+    """
+    failures: list[str] = []
 
     def attempt(what: str, output: Callable[[Report], T]) -> T | None:
-        try:
-            return output(report)
-        except Exception as error:
-            # Only our own messages are known to be free of secrets and cell values.
-            cause = str(error) if isinstance(error, DataQualityError) else type(error).__name__
-            failures.append(f"{what}: {cause}")
-            return None
+        return _attempt(failures, report, what, output)
 
     if keep:
         report = _with_streaks(run, report)
@@ -70,11 +102,20 @@ def deliver(run: Run, report: Report, outputs: Mapping[str, Output] | None = Non
                 attempt("The Data Docs", site.add)
     for what, output in (outputs or {}).items():
         attempt(what, output)
-    if targets := attempt("The message", lambda _: targets_of(run.options.notify)):
-        store = result_store(run) if run.options.notify_on == "change" else None
-        notify(report, targets, run.options, LastState(store, not keep) if store else None, attempt)
-    run_actions(run.checkpoint.actions if run.checkpoint else (), run.options.notify_values, attempt)
+    store = result_store(run) if run.options.notify is not None and run.options.notify_on == "change" else None
+    everyone = Readers(run.options, tuple(run.checkpoint.actions) if run.checkpoint else ())
+    failures += (readers_of(run)[1] if hold else everyone).tell(report, LastState(store, not keep) if store else None)
     return Delivered(report, tuple(failures))
+
+
+def _attempt(failures: list[str], report: Report, what: str, output: Callable[[Report], T]) -> T | None:
+    try:
+        return output(report)
+    except Exception as error:
+        # Only our own messages are known to be free of secrets and cell values.
+        cause = str(error) if isinstance(error, DataQualityError) else type(error).__name__
+        failures.append(f"{what}: {cause}")
+        return None
 
 
 def raise_for(delivered: Delivered, stop: bool) -> None:

@@ -20,7 +20,7 @@ from prefect_dq.model.report import Quarantine, Report
 from prefect_dq.model.report.results import PIPELINE
 from prefect_dq.model.suite import Suite, is_suite_name, own_meta
 from prefect_dq.project import Project, find_project_root, load_suite
-from prefect_dq.run.delivery import require_deliverable
+from prefect_dq.run.delivery import Readers, require_deliverable
 from prefect_dq.run.execution import checks_of
 from prefect_dq.run.jobs import (
     Job,
@@ -32,7 +32,7 @@ from prefect_dq.run.jobs import (
     sensitive_columns,
     unfound_job,
 )
-from prefect_dq.run.ledger import Checked, Ledger, current_policy
+from prefect_dq.run.ledger import Checked, Held, Ledger, current_policy
 from prefect_dq.run.policy import Policy
 from prefect_dq.run.verdicts import Masks
 from prefect_dq.sources import Batch
@@ -193,7 +193,9 @@ class Summary:
         # A cancelled run must not wait for its tasks.
         entries = ledger.entries(wait=error is None or isinstance(error, Exception))
         undelivered = tuple(failure for entry in entries for failure in entry.undelivered)
-        return run, Checked(_merged(run, entries), any(entry.stops for entry in entries), undelivered)
+        whole = _merged(run, [entry.report for entry in entries])
+        held = tuple(one for entry in entries for one in entry.held)
+        return run, Checked(whole, any(entry.stops for entry in entries), undelivered, held=held)
 
     def _record_gaps(self, ledger: Ledger, name: str) -> None:
         policy = self._policy
@@ -243,8 +245,21 @@ def _nothing_selected(policy: Policy) -> ProjectError:
     )
 
 
-def _merged(run: Run, entries: list[Checked]) -> Report:
-    reports = [entry.report for entry in entries]
+def tell_of_all(held: Sequence[Held], run: Run, summary: Report) -> list[str]:
+    """One message for all the runs that have the same name and readers. Returns what could not be delivered."""
+    groups: list[tuple[tuple[str, Readers], list[Report]]] = []  # readers can be compared, but not hashed
+    for readers, report in held:
+        if (reports := next((some for key, some in groups if key == (report.name, readers)), None)) is None:
+            groups.append(((report.name, readers), reports := []))
+        reports.append(report)
+    return [
+        failure
+        for (name, readers), reports in groups
+        for failure in readers.tell(evolve(_merged(run, reports), name=name, flow_run_url=summary.flow_run_url))
+    ]
+
+
+def _merged(run: Run, reports: list[Report]) -> Report:
     # The link and the commit that matter most are those of what went wrong.
     by_urgency = sorted(reports, key=lambda report: report.success)
     return Report(

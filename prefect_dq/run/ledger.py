@@ -8,7 +8,7 @@ from contextvars import ContextVar, copy_context
 from threading import BoundedSemaphore, Lock, Thread
 from typing import TYPE_CHECKING, Literal
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from prefect_dq.model.errors import DataQualityError, DeliveryFailed, ProjectError, SourceError, ValidationFailed
 from prefect_dq.model.options import Folder, Options
@@ -16,8 +16,9 @@ from prefect_dq.model.report import Report, RunStatus, Validation
 from prefect_dq.run.policy import Policy
 
 if TYPE_CHECKING:
-    from prefect_dq.run.delivery import Delivered
+    from prefect_dq.run.delivery import Delivered, Readers
 
+Held = tuple["Readers", Report]  # a message that waits for the end of the gate
 Ruling = Literal["commit", "do_not_cache", "roll_back"]
 # Lets checks rule on the transactions that are open, and that were opened since the guard was made.
 Guard = Callable[["Checked | Ledger"], None]
@@ -33,6 +34,7 @@ class Checked:
     stops: bool  # whether the pipeline may not go on past the gate
     undelivered: tuple[str, ...] = ()
     content: bytes | None = None  # the same for entries that are one check, as of a dataset that is checked once
+    held: tuple[Held, ...] = ()
 
     def ruling(self) -> Ruling:
         # A failure that is only reported stops no write, but the next run has to meet it again.
@@ -130,7 +132,8 @@ class Ledger:
         found: dict[bytes | Checked, Checked] = {}
         for part in self.parts:
             for entry in [part] if isinstance(part, Checked) else part.entries(wait):
-                found[entry.content or entry] = entry
+                same = found.get(key := entry.content or entry)
+                found[key] = evolve(entry, held=same.held) if same and same.held else entry
         return list(found.values())
 
     def is_done(self) -> bool:

@@ -6,9 +6,11 @@ from itertools import groupby
 
 from attrs import evolve
 
+from prefect_dq.model.as_of import stands_for
 from prefect_dq.model.report import Report, Result, Validation
 from prefect_dq.outputs.names import Dataset, datasets_of
 from prefect_dq.outputs.store import ResultStore, Runs
+from prefect_dq.outputs.timeline import in_order
 
 _GLANCE = 4  # the batches that are unpacked at first
 
@@ -18,31 +20,37 @@ def with_streaks(report: Report, store: ResultStore) -> Report:
     dated: dict[int, Validation] = {}
     for dataset, batches in datasets_of(report.validations).items():
         if failing := [one for one in batches if any(result.status == "failed" for result in one.results)]:
-            dated |= zip(map(id, failing), _dated(dataset, failing, store, report.started_at), strict=True)
+            dated |= zip(map(id, failing), _dated(dataset, failing, store, report), strict=True)
     return evolve(report, validations=tuple(dated.get(id(one), one) for one in report.validations))
 
 
-def _dated(dataset: Dataset, batches: Sequence[Validation], store: ResultStore, now: datetime) -> Iterator[Validation]:
-    earlier, is_full = store.runs_of(dataset, batches[0], limit=_GLANCE)
-    if is_full and not _last_run_tells(earlier, now):
-        earlier, is_full = store.runs_of(dataset, batches[0])
+def _dated(dataset: Dataset, batches: Sequence[Validation], store: ResultStore, report: Report) -> Iterator[Validation]:
+    now = stands_for(report.as_of, report.started_at)
+
+    def runs(batch: Validation, alone: bool = False, limit: int | None = None) -> tuple[Runs, bool]:
+        found, is_full = store.runs_of(dataset, batch, alone, limit)
+        return [run for run in in_order(found, report.started_at) if run[0] <= now], is_full
+
+    earlier, is_full = runs(batches[0], limit=_GLANCE)
+    if is_full and (any(one.as_of for _, one in earlier) or not _last_run_tells(earlier)):
+        earlier, is_full = runs(batches[0])
     # The last run's failure may be among the batches that the index had no room for.
     is_crowded = is_full and len({time for time, _ in earlier}) < 2
     starts: dict[tuple[int, str], str] = {}
     for batch in batches:
         results = list(batch.results)
         failed = {(position, one.type): one for position, one in enumerate(results) if one.status == "failed"}
-        own = store.runs_of(dataset, batch, alone=True)[0] if is_crowded and failed.keys() - starts.keys() else []
+        own = runs(batch, alone=True)[0] if is_crowded and failed.keys() - starts.keys() else []
         for key, result in failed.items():
             if key not in starts:
-                starts[key] = min(_start(result, batch, runs, now) for runs in (earlier, own)).isoformat()
+                starts[key] = min(_start(result, batch, past, now) for past in (earlier, own)).isoformat()
             results[key[0]] = evolve(result, failing_since=starts[key])
         yield evolve(batch, results=tuple(results))
 
 
-def _last_run_tells(earlier: Runs, now: datetime) -> bool:
+def _last_run_tells(earlier: Runs) -> bool:
     """Whether it is all there, and each of its checks either passed or knows its start."""
-    last = [one for time, one in earlier if time == earlier[0][0] < now]
+    last = [one for time, one in earlier if time == earlier[0][0]]
     is_whole = 0 < len(last) < len(earlier) and all(one.results for one in last)
     return is_whole and all(result.status == "passed" or result.failing_since for one in last for result in one.results)
 
@@ -50,7 +58,7 @@ def _last_run_tells(earlier: Runs, now: datetime) -> bool:
 def _start(result: Result, batch: Validation, earlier: Runs, now: datetime) -> datetime:
     """A run that could not check it ends no streak."""
     start = now
-    for time, run in groupby((one for one in earlier if one[0] < now), key=lambda one: one[0]):
+    for time, run in groupby(earlier, key=lambda one: one[0]):
         checked = [validation for _, validation in run if validation.results]
         same = [other for validation in checked for other in _same_check(result, batch, validation)]
         failed = [other for other in same if other.status == "failed"]

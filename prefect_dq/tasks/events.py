@@ -49,6 +49,7 @@ def _payload(report: Report) -> dict[str, object]:
         "status": report.status,
         "success": report.success,
         "summary": headline(report),
+        **({"as_of": report.as_of.isoformat()} if report.as_of else {}),
         "url": _link(report),
         "validations": len(report.validations),
         **{status: counts[status] for status in ("passed", "failed", "muted", "errored", "skipped")},

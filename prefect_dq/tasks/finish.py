@@ -20,7 +20,7 @@ from prefect_dq.model.errors import DeliveryFailed
 from prefect_dq.model.report import Report
 from prefect_dq.model.report.markdown import artifact_key, escape
 from prefect_dq.model.report.sentences import headline
-from prefect_dq.run.ledger import Checked, current_gate
+from prefect_dq.run.ledger import Checked, Held, current_gate
 from prefect_dq.tasks.events import emit_verdict
 from prefect_dq.tasks.following import current_ledger
 from prefect_dq.tasks.signatures import uncached_task
@@ -43,7 +43,18 @@ def send(
         if run.options.publish and current_gate() is None:
             outputs["The artifact"] = lambda report: create_artifact(report, render(report))
         outputs["The event"] = announce
-    return deliver(run, report, outputs, keep=not summary)
+    return deliver(run, report, outputs, keep=not summary, hold=not summary and _is_backfill(run))
+
+
+def _is_backfill(run: Run) -> bool:
+    """Its gate then sends one message for all the days."""
+    return run.options.as_of is not None and current_gate() is not None
+
+
+def _held(run: Run, report: Report) -> tuple[Held, ...]:
+    from prefect_dq.run.delivery import readers_of
+
+    return ((readers_of(run)[0], report),) if _is_backfill(run) else ()
 
 
 def conclude(
@@ -54,7 +65,8 @@ def conclude(
 
     on_failure = run.options.on_failure
     report, undelivered = delivered.report, (*failures, *delivered.failures)
-    current_ledger().add(Checked(report, not accepted and on_failure != "continue", undelivered, content))
+    stops = not accepted and on_failure != "continue"
+    current_ledger().add(Checked(report, stops, undelivered, content, _held(run, report)))
     if current_gate():
         # Raising this now could hide a failure that the gate raises later.
         undelivered = undelivered if on_failure == "raise_fast" else ()
@@ -79,6 +91,8 @@ def reading(run: Run, render: Callable[[Report], str] = Report.to_markdown) -> A
                 logger.warning("Not delivered. %s", failure)
 
         current_ledger().unless_retried(partial(copy_context().run, tell), is_outage)
+        if held := _held(run, report):  # the error's own entry, which has the same content, takes it over
+            current_ledger().add(Checked(report, False, content=report.id.encode(), held=held))
         return report
 
     return traced(run, record)

@@ -81,6 +81,7 @@ class Gate:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         from prefect_dq.run.delivery import Delivered, raise_for
+        from prefect_dq.run.gate import tell_of_all
 
         ledger, self._ledger = self._ledger, None
         assert ledger is not None
@@ -88,6 +89,8 @@ class Gate:
         run, whole = self._summary.of(ledger, flow_run.flow_name if in_a_run() else None, error)
         delivered = send(run, whole.report, summary=True)
         self.report, undelivered = delivered.report, (*whole.undelivered, *delivered.failures)
+        if current_gate() is None:  # or else the gate around this one has more days to tell of
+            undelivered += tuple(tell_of_all(whole.held, run, self.report))
         current_ledger().add(evolve(whole, report=self.report, undelivered=undelivered))
         if error is None:
             raise_for(Delivered(self.report, undelivered), whole.stops)

@@ -154,3 +154,14 @@ def test_hostile_text_stays_text_in_the_prefect_ui(prefect_server, prefect_api_u
     assert body.locator("svg[id^=mermaid]").count() == 1
     assert body.locator("h2").count() == len(HOSTILE) + 1
     assert all(f'"{words}"' in body.text_content() for words in HOSTILE[:6])
+
+
+def test_a_job_that_stands_for_an_earlier_day_is_not_overdue_for_that(site, page):
+    for day in range(14):
+        started = START + timedelta(days=day)
+        site.add(report(validation(result()), started_at=started, as_of=started - timedelta(days=2)))
+    for wait, is_late in ((20, False), (48, True)):
+        page.clock.set_fixed_time(started + timedelta(hours=wait))
+        page.goto(site.home.local_path.as_uri())
+        assert page.locator(".badge.overdue").count() == is_late
+    assert "as of" in page.inner_text(".dataset")

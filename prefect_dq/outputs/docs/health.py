@@ -6,20 +6,33 @@ Runs may arrive twice and in any order, and a dataset's record stays the same si
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from prefect_dq.model.report import ResultStatus, worst
+from prefect_dq.model.as_of import stands_for
+from prefect_dq.model.report import Report, ResultStatus, worst
 from prefect_dq.model.report.anchors import anchor
 from prefect_dq.model.report.findings import ResultGroup, Section
 from prefect_dq.model.report.sentences import problems
 from prefect_dq.model.report.text import visible
 from prefect_dq.model.suite import Document, named_columns
-from prefect_dq.outputs.names import Dataset, lasting_identifiers, run_time
+from prefect_dq.outputs.names import Dataset, lasting_identifiers, run_key, run_time, stamp
 
 TREND_RUNS = 30
 MOST_REGULAR, MOST_ONE_OFF = 500, 150  # of the failing datasets, and as many of the others
 FAILING: tuple[ResultStatus, ...] = ("failed", "errored")
 
+_AS_OF = "-as-of-"
 _WORST_FIRST = (*FAILING, "warned", "muted", "passed")
 _RHYTHM_HOURS, _RHYTHM_RUNS = 22 * 24, 12
+
+
+def point_key(report: Report) -> str:
+    """The run's key, behind the time that it stands for if that was given, so that points sort by that time."""
+    lead = f"{stamp(stands_for(report.as_of, report.started_at))}{_AS_OF}" if report.as_of else ""
+    return lead + run_key(report)
+
+
+def own_key(key: str) -> str:
+    """The run's key in a point's."""
+    return key.rpartition(_AS_OF)[2]
 
 
 def columns_of(check: ResultGroup) -> list[str]:
@@ -152,7 +165,8 @@ def _merged(known: Document, arrival: Document) -> Document:
     is_latest = points[0]["key"] == point["key"] and points[0]["status"] == point["status"]
     good = max([known.get("good", ""), *(one["key"] for one in points if one["status"] not in FAILING)])
     streak = (key for key in (known.get("since"), *by_key) if key and key > good)
-    hours = sorted({*known.get("hours", ()), int(run_time(point["key"]).timestamp() // 3600)})
+    fills_in = point["key"] not in (points[0]["key"], own_key(point["key"]))  # and so tells nothing of the rhythm
+    hours = known.get("hours", []) if fills_in else sorted({*known.get("hours", ()), _hour(point["key"])})
     return {
         **{name: item for name, item in (arrival if is_latest else known).items() if name != "covers"},
         **{part: arrival[part] if known[part] is None else known[part] for part in ("folder", "batch")},
@@ -161,7 +175,13 @@ def _merged(known: Document, arrival: Document) -> Document:
         "since": min(streak, default=None),
         # The browser works out the rhythm from these, since only it knows the present time.
         "hours": [hour for hour in hours[:-_RHYTHM_RUNS] if hour > hours[-1] - _RHYTHM_HOURS] + hours[-_RHYTHM_RUNS:],
+        # A job that always stands for yesterday is not late for that.
+        "lag": min(_hour(own_key(one["key"])) - _hour(one["key"]) for one in points),
     }
+
+
+def _hour(key: str) -> int:
+    return int(run_time(key).timestamp() // 3600)
 
 
 def last_run(dataset: Document) -> str:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from prefect_dq.model.as_of import in_words
 from prefect_dq.model.report import findings, remarks, segments, sentences, text
 from prefect_dq.model.report.anchors import anchor
 from prefect_dq.model.report.findings import ResultGroup, Section
@@ -98,10 +99,11 @@ def _environment() -> Environment:
         *(findings.brief_finding, findings.finding, findings.trend, findings.samples, findings.partition_name),
         *(text.counted, text.duration, text.visible, text.linked, run_time, rules, by_column, found_lists),
         *(state.run_page, state.suite_page, state.tagged, state.long_lists),
-        *(health.columns_of, health.status_of, health.is_crowded, trends.of_datasets),
+        *(health.columns_of, health.status_of, health.is_crowded, health.own_key, trends.of_datasets),
     )
     environment.filters.update({function.__name__: function for function in wording})
     environment.filters.update(
+        in_words=in_words,
         utc=lambda time: time.astimezone(UTC),
         number="{:,}".format,
         rounded=lambda number: text.value(text.rounded(number)),

@@ -11,6 +11,7 @@ from typing import Self
 
 from attrs import frozen
 
+from prefect_dq.model.as_of import in_words
 from prefect_dq.model.report import Report
 from prefect_dq.model.report.findings import ResultGroup, Section, finding, sections
 from prefect_dq.model.report.sentences import describe, tally
@@ -26,6 +27,7 @@ _EMBEDDED = re.compile(rb'<script type="application/json" id="prefect-dq-state">
 
 
 def run_page(key: str) -> str:
+    key = health.own_key(key)
     return f"runs/{key[:6]}/{key}.html"
 
 
@@ -63,7 +65,8 @@ class Addition:
         by_page: dict[str, list[Section]] = {}
         for part in parts:
             by_page.setdefault(suite_page(part.suite), []).append(part)
-        return cls(report, key, parts, {page: _suite_summary(key, members) for page, members in by_page.items()})
+        suites = {page: _suite_summary(health.point_key(report), members) for page, members in by_page.items()}
+        return cls(report, key, parts, suites)
 
     def is_in(self, suites: Mapping[str, Document]) -> bool:
         found = (page in suites and own["points"][0] in suites[page]["points"] for page, own in self.suites.items())
@@ -73,9 +76,9 @@ class Addition:
         """Each part's dataset as it stood when this run ended."""
 
         def past(part: Section) -> Document:
-            own = _dataset(self.key, part)
+            own = _dataset(key := health.point_key(self.report), part)
             known = health.find(suites.get(own["page"], {}).get("datasets", ()), own)
-            earlier = [point for point in known["points"] if point["key"] < self.key] if known else []
+            earlier = [point for point in known["points"] if point["key"] < key] if known else []
             return trends.thinned([{**own, "points": [*own["points"], *earlier][: health.TREND_RUNS]}])[0]
 
         return list(map(past, self.parts))
@@ -108,6 +111,7 @@ def add_to_home(home: Document, run: Addition) -> None:
         "key": run.key,
         "name": visible(report.name, 120),
         "run_name": visible(report.run_name, 120),
+        **({"as_of": in_words(report.as_of)} if report.as_of else {}),
         "status": health.status_of(parts),
         "tally": tally(parts),
         "suites": list(dict.fromkeys(visible(part.suite, 120) for part in parts))[:20],

@@ -96,9 +96,10 @@ function markOverdue(card, due) {
 
 let overdue = 0;
 for (const card of document.querySelectorAll(".dataset")) {
-  const next = nextRun(state.datasets[card.dataset.number].hours);
-  if (next && Date.now() / HOUR > next.due + next.grace) {
-    markOverdue(card, next.due);
+  const { hours, lag = 0 } = state.datasets[card.dataset.number];
+  const next = nextRun(hours);
+  if (next && Date.now() / HOUR > next.due + lag + next.grace) {
+    markOverdue(card, next.due + lag);
     overdue++;
   }
 }
