@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from prefect_dq.model.as_of import in_words
+from prefect_dq.model.report.expected import Why, expected
 from prefect_dq.model.report.relations import differences, mismatch, orphans
 from prefect_dq.model.report.results import (
     FOREIGN_KEY,
@@ -217,6 +218,7 @@ class Trend:
     low: float | None
     high: float | None
     abnormal: tuple[int, ...] = ()  # the positions of earlier values that failed the check
+    why: Why = field(factory=dict)  # empty for a steady band, which holds for the earlier runs too
 
     @property
     def extent(self) -> tuple[float, float]:
@@ -238,10 +240,7 @@ class Trend:
         return "".join(_BLOCKS[min(step, len(_BLOCKS) - 1)] for step in steps)
 
     def band(self) -> Text:
-        low, high = (() if edge is None else (value(rounded(edge)),) for edge in (self.low, self.high))
-        if low and high:
-            return text("usually ", low, " to ", high)
-        return text("usually at least " if low else "usually at most ", low, high) if low or high else ()
+        return expected(self.low, self.high, self.why)
 
 
 def trend(result: Result) -> Trend | None:
@@ -250,7 +249,8 @@ def trend(result: Result) -> Trend | None:
             low, high = (edge if is_number(edge := found.get(key)) else None for key in ("low", "high"))
             # `values` are the normal runs alone, which the band was learned from.
             shown = found.get("recent") or earlier[-60:]
-            return Trend((*filter(is_number, shown), current), low, high, tuple(found.get("abnormal", ())))
+            abnormal, why = tuple(found.get("abnormal", ())), found.get("why") or {}
+            return Trend((*filter(is_number, shown), current), low, high, abnormal, why)
     return None
 
 
@@ -346,7 +346,7 @@ def _observed(check: ResultGroup) -> Text:
     seen = [_tidy(found, one) for _, one in check.deciding if (found := one.result.get("observed_value")) is not None]
     numbers = list(filter(is_number, seen))
     if len(numbers) == len(seen) and len(set(numbers)) > 1:
-        return text("observed ", value(min(numbers)), " to ", value(max(numbers)))
+        return text("observed ", value(min(numbers)), " to ", value(max(numbers)), _worst_band(check))
     if not seen or seen == [[]]:
         return ("no values",) if "observed_value" in result.result and check.status == "failed" else ()
     observed = seen[0]
@@ -357,6 +357,12 @@ def _observed(check: ResultGroup) -> Text:
     past = trend(result) if len(seen) == 1 else None
     others = " and others" if any(other != seen[0] for other in seen) else ""
     return join(", ", (text("observed ", values(observed), others), past.band() if past else ()))
+
+
+def _worst_band(check: ResultGroup) -> Text:
+    if check.status != "failed" or not (past := trend(check.worst_first[0][1])):
+        return ()
+    return text(" (at worst ", join(", ", (value(rounded(past.values[-1])), past.band())), ")")
 
 
 def _unlike_columns(details: object) -> Text:

@@ -324,5 +324,7 @@ def _chart(result: Result, past: Trend, partition: Validation | None) -> str:
     runs = text(f"The last {counted(len(past.values), 'run')}, ending at ", value(rounded(past.values[-1])))
     abnormal = f", after {counted(len(past.abnormal), 'earlier failure')}" if past.abnormal else ""
     where = text("The worst partition is ", name(partition_name(partition)), ". ") if partition else ""
-    caption = text(describe(result)[:20], " ", where, join("; in green, ", (text(runs, abnormal), past.band())), ".")
+    # Mermaid draws a line across the whole chart or not at all.
+    green = "; in green, the range for the last run alone: " if past.why else "; in green, "
+    caption = text(describe(result)[:20], " ", where, join(green, (text(runs, abnormal), past.band())), ".")
     return "\n".join([f"📈 {inline(caption)}\n", "```mermaid", *lines, "```"])

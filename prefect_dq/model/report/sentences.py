@@ -8,7 +8,8 @@ from string import Formatter
 from attrs import evolve
 
 from prefect_dq.model.as_of import in_words
-from prefect_dq.model.report.findings import ResultGroup, Section, row_count, sections, value_counts
+from prefect_dq.model.report.expected import unlike
+from prefect_dq.model.report.findings import ResultGroup, Section, row_count, sections, trend, value_counts
 from prefect_dq.model.report.relations import mismatch
 from prefect_dq.model.report.results import FOREIGN_KEY, PIPELINE, RECONCILIATION, ROW_RULE, Result, RunResults
 from prefect_dq.model.report.segments import concentration
@@ -400,6 +401,8 @@ def complaint(check: ResultGroup) -> str:
         return f"{words}. {prose(result.error, 400)}" if result.error else words
     if result.type == RECONCILIATION:
         counts = visible(unstyled(mismatch(check.results)), 400)
+    elif past := trend(check.worst_first[0][1]):
+        counts = unlike(past.why)
     else:
         counts = f"{row_count(*check.unexpected)} unexpected" if check.unexpected else value_counts(check)
     return ", ".join(filter(None, (words, counts, concentration(check))))
