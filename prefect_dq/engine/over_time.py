@@ -1,9 +1,13 @@
 """The expectations about time. Importing this module registers them with GX."""
 
+import math
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from numbers import Real
 from typing import Any, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
@@ -11,7 +15,9 @@ import pandas as pd
 
 from prefect_dq.compat import gx
 from prefect_dq.compat.gx import BatchExpectation, ColumnAggregateExpectation, OwnVerdict, pydantic
+from prefect_dq.model.as_of import in_zone
 from prefect_dq.model.errors import CannotEvaluate
+from prefect_dq.model.report.text import is_number
 
 _SECONDS = {
     **dict.fromkeys(("s", "sec", "second", "seconds"), 1),
@@ -74,7 +80,10 @@ class ExpectColumnToBeFresh(OwnVerdict, ColumnAggregateExpectation):
         if pd.isna(greatest := metrics["column.max"]):
             return False, {"observed_value": None}
         newest = self._instant(greatest, engine)
-        age = datetime.now(UTC) - newest
+        # The plan adds it. It is no field, so that no suite can stop the clock.
+        as_of = vars(self).get("as_of")
+        now = in_zone(as_of, ZoneInfo(self.timezone or "UTC")) if as_of else datetime.now(UTC)
+        age = now.astimezone(UTC) - newest
         found = {"observed_value": newest.isoformat(), "details": {"age_seconds": age // timedelta(seconds=1)}}
         return -_duration(self.max_ahead) <= age <= _duration(self.max_age), found
 
@@ -140,6 +149,7 @@ class _Usual(_Measure, ABC):
         by_weekday: Compare only with runs for the same day of the week.
         timezone: The zone in which a run's weekday is taken.
         per: The batch identifiers whose values each have their own history. By default, those that recur.
+        baseline: A `min_value`, a `max_value` or both, which judge in place of a history that is missing or short.
     """
 
     window: int = pydantic.Field(default=30, ge=2, le=130)
@@ -149,6 +159,7 @@ class _Usual(_Measure, ABC):
     by_weekday: bool = False
     timezone: str = "UTC"
     per: list[str] | None = None
+    baseline: dict[str, Any] | None = None
 
     _check_zone = pydantic.validator("timezone", allow_reuse=True)(_known_zone)
 
@@ -157,6 +168,28 @@ class _Usual(_Measure, ABC):
         if min_runs > values.get("window", min_runs):
             raise ValueError(f"{min_runs} is more than the window holds, so nothing would ever be judged. Lower it")
         return min_runs
+
+    @pydantic.validator("baseline")
+    def _are_bounds(cls, baseline: dict[str, Any] | None) -> dict[str, Any] | None:
+        if baseline is None:
+            return None
+        are_numbers = all(is_number(bound) and math.isfinite(bound) for bound in baseline.values())
+        if not baseline or baseline.keys() - {"min_value", "max_value"} or not are_numbers:
+            raise ValueError('give it one or two numbers, as in {"min_value": 190, "max_value": 520}')
+        if baseline.get("min_value", -math.inf) > baseline.get("max_value", math.inf):
+            raise ValueError("its min_value is above its max_value")
+        return baseline
+
+    def _verdict(self, metrics: gx.Arguments, engine: gx.Engine | None) -> gx.Verdict:
+        if self.baseline is None:
+            return super()._verdict(metrics, engine)
+        measured = self._measured(metrics)
+        return is_within(self.baseline, measured), {"observed_value": measured}
+
+
+def is_within(baseline: Mapping[str, float], measured: object) -> bool:
+    low, high = baseline.get("min_value", -math.inf), baseline.get("max_value", math.inf)
+    return isinstance(measured, Real | Decimal) and math.isfinite(measured) and low <= float(measured) <= high
 
 
 class ExpectTableRowCountToBeUsual(_Usual):

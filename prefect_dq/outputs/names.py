@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from os.path import commonprefix
 from typing import Any, Self
 
@@ -26,6 +27,7 @@ _DATE = re.compile(
     r"(?<!\d)((?:19|20)\d\d)(?:[-_/.]|/month=)?(0[1-9]|1[0-2]|(?<==)\d)(?:(?:[-_/.]|/day=)?([0-3]\d|(?<==)\d))?"
     r"(?:[T _]\d\d(?::?\d\d){0,2}(?:\.\d+)?)?(?!\d)"
 )
+_CLOCK = re.compile(r"[T _]([01]\d|2[0-3])(?::?([0-5]\d))?(?::?([0-5]\d))?")
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:r?uary|ch|il|e|y|ust|t|tember|ober|ember)?"
 # These tell that a name is dated, but not surely its day.
 _OTHER_DATE = re.compile(
@@ -93,6 +95,7 @@ def _is_a_date(name: str, value: object) -> bool:
     return name.lower() in _CALENDAR or bool(is_date_key)
 
 
+@lru_cache(4096)
 def _dateless(name: str) -> str:
     """The name with `*` for a date in any usual spelling."""
     return _OTHER_DATE.sub("*", _DATE.sub("*", name))
@@ -177,3 +180,22 @@ def day_of(identifiers: Mapping[str, Any]) -> date | None:
         with suppress(TypeError, ValueError):
             return date(*map(int, parts))
     return None
+
+
+def moment_of(batch: Validation) -> datetime | None:
+    """The start of the period that a partition or file is for, if its names tell. Their clock is taken for UTC."""
+    names = within_family(batch)
+    dated = {name: part for name, part in names.items() if undated({name: part})[name] != part}
+    if "year" in dated:
+        telling = {name: part for name, part in dated.items() if name in ("year", "month", "day")}
+    else:
+        # A day tells more than the month of its file, and a run's id only when the run was.
+        spelt = [(name, match) for name, part in dated.items() if (match := _DATE.search(str(part)))]
+        best = max(spelt, key=lambda one: (one[0] != "run_id", one[1][3] is not None), default=None)
+        telling = {"": best[1][0]} if best else {}
+    if (day := day_of(telling)) is None:
+        return None
+    clock = _CLOCK.search(str(telling.get("", "")), 8)
+    hours, minutes, seconds = clock.groups("0") if clock else (str(names.get("hour")), "0", "0")
+    since_midnight = timedelta(hours=int(hours) if hours.isdecimal() else 0, minutes=int(minutes), seconds=int(seconds))
+    return datetime(day.year, day.month, day.day, tzinfo=UTC) + since_midnight % timedelta(days=1)

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from attrs import frozen
 
+from prefect_dq.model.as_of import stands_for
 from prefect_dq.model.errors import SourceError
 from prefect_dq.model.report import Report, Validation
 from prefect_dq.model.report.text import digest
@@ -94,7 +95,7 @@ class ResultStore:
         limit: int,
         good_only: bool = False,
     ) -> Runs:
-        """Up to 130 of the latest validations that `save` stored, newest first, without sample rows, in one request.
+        """The latest validations that `save` stored, by their run's `as_of`, newest first, without sample rows.
 
         `identifiers=None` means any partition. `good_only` keeps those that passed or warned.
         """
@@ -113,9 +114,9 @@ class ResultStore:
         found = self.recent(batch.suite, family or batch.asset, own if alone else None, limit=limit)
         return [run for run in found if dataset.holds(run[1])], len(found) == limit
 
-    def attendance(self, series: str) -> Location:
-        """The file that says which partitions came in the last runs of a series."""
-        return self.location.child(_INDEX_FOLDER, "attendance", digest(series))
+    def index(self, kind: str, name: str) -> Location:
+        """A file of ours beside the results."""
+        return self.location.child(_INDEX_FOLDER, kind, name)
 
     def reports(self, *, oldest_first: bool = False) -> Iterator[Report]:
         """Every stored run, GX's own too, newest first. A run is read only when the iteration reaches it."""
@@ -151,7 +152,7 @@ class ResultStore:
         self._journal_file.update(change, content_type="application/json")
 
     def _history(self, name: str) -> Location:
-        return self.location.child(_INDEX_FOLDER, "recent", name)
+        return self.index("recent", name)
 
     @property
     def _journal_file(self) -> Location:
@@ -160,12 +161,8 @@ class ResultStore:
 
 def _series_of(validation: Validation) -> Iterator[tuple[str, Mapping[str, object] | None]]:
     """The assets and identifiers under which `recent` finds the validation."""
-    for identifiers in (None, validation.identifiers, undated(validation.identifiers)):
-        yield validation.asset, identifiers
-    if len(validation.identifiers) > 1:
-        # What the caller gave may be new in each run, as an id is, and many partitions would crowd the asset's index.
-        for name in validation.identifiers.keys() - validation.identifier_columns.keys() - {"partition"}:
-            yield validation.asset, undated(validation.identifiers) | {name: "*"}
+    yield validation.asset, None
+    yield validation.asset, undated(validation.identifiers)
     if family := family_of(validation):
         yield family, None
         if (identifiers := undated(within_family(validation)))[ASSET] != validation.asset:
@@ -198,7 +195,8 @@ def _history_line(report: Report, position: int, stored: Document) -> bytes:
     ]
     payload = base64.b64encode(zlib.compress(json.dumps({**stored, "results": results}, default=str).encode(), 3))
     grade = "good" if report.validations[position].status in ("passed", "warned") else "bad"
-    return f"{stamp(report.started_at)} {grade} {digest(report.id)}-{position:06} ".encode() + payload
+    time = stamp(stands_for(report.as_of, report.started_at))
+    return f"{time} {grade} {digest(report.id)}-{position:06} ".encode() + payload
 
 
 def _add_lines(file: Location, lines: Iterable[bytes]) -> None:
@@ -216,7 +214,7 @@ def _read_history(file: Location, limit: int, good_only: bool) -> Runs:
         lines = file.read().splitlines()
     except NotFound:
         return []
-    chosen = (list(filter(_is_good, lines)) if good_only else lines)[: min(limit, KEPT)]
+    chosen = (list(filter(_is_good, lines)) if good_only else lines)[:limit]
     try:
         return [
             (time_of(time.decode()), stored_json.load(json.loads(zlib.decompress(base64.b64decode(payload)))))

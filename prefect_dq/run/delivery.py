@@ -145,7 +145,7 @@ def _in_turn(run: Run) -> Iterator[None]:
             lock.release()
 
 
-def _kept_in(run: Run) -> ResultStore | None:
+def kept_in(run: Run) -> ResultStore | None:
     asked = not isinstance(run.options.store, bool) or run.checkpoint is None or run.checkpoint.stores_results
     return result_store(run) if asked else None
 
@@ -153,12 +153,12 @@ def _kept_in(run: Run) -> ResultStore | None:
 def _with_streaks(run: Run, report: Report) -> Report:
     # A failure's age is no reason to lose the failure. Saving reports a store that is out of reach.
     with suppress(Exception):
-        return with_streaks(report, store) if (store := _kept_in(run)) else report
+        return with_streaks(report, store) if (store := kept_in(run)) else report
     return report
 
 
 def _save(run: Run, report: Report) -> None:
-    if store := _kept_in(run):
+    if store := kept_in(run):
         store.save(report)
 
 

@@ -14,12 +14,15 @@ from prefect_dq.engine.outcome import Access, Outcome, json_value
 from prefect_dq.engine.plan import plan
 from prefect_dq.model.errors import DataQualityError, SourceError, masked_errors
 from prefect_dq.model.report import Report, Validation
+from prefect_dq.outputs.names import moment_of, undated
+from prefect_dq.run.attendance import absent
 from prefect_dq.run.delivery import require_deliverable
 from prefect_dq.run.explaining import explaining
-from prefect_dq.run.history import History
+from prefect_dq.run.freshness import fresh_in_their_day
+from prefect_dq.run.history import NO_STORE, History
 from prefect_dq.run.jobs import Job, Run
 from prefect_dq.run.references import References
-from prefect_dq.run.verdicts import Masks, judged, unchecked, validation_of, with_private_parameters
+from prefect_dq.run.verdicts import Masks, unchecked, validation_of, with_private_parameters
 from prefect_dq.sources.labels import labelled
 from prefect_dq.storage.checkouts import commit_of
 
@@ -64,7 +67,7 @@ def _unread(job: Job, error: SourceError) -> Validation:
 def _validations(run: Run) -> list[Validation]:
     validations: list[Validation] = []
     unread: list[SourceError] = []
-    history, references, masks = History(run), References(run), Masks(run)
+    references, masks = References(run), Masks(run)
     for _, same_suite in groupby(run.jobs, _plan_of):
         jobs = list(same_suite)
         checks = checks_of(jobs[0], run)
@@ -73,12 +76,12 @@ def _validations(run: Run) -> list[Validation]:
             try:
                 access = explaining(references.access(job), job, run, masks)
                 with labelled(suite=job.suite.name):
-                    found = (validation_of(job, outcome) for outcome in _outcomes(checks, job, access))
-                checked += [(job, judged(history.compared(job, checks, one), run.options)) for one in found]
+                    found = [validation_of(job, outcome) for outcome in _outcomes(checks, job, access)]
+                checked += [(job, one) for one in fresh_in_their_day(checks, found)]
             except SourceError as error:
                 unread.append(error)
                 checked.append((job, _unread(job, error)))
-        batches = [*(validation for _, validation in checked), *history.absent(checks, checked)]
+        batches = [*_judged(run, checks, checked, references), *absent(run, checks, checked)]
         validations += [with_private_parameters(one, jobs[0].suite) for one in batches]
     if len(unread) == len(run.jobs):
         unread[0].report = report_of(run, map(_unread, run.jobs, unread))
@@ -86,18 +89,64 @@ def _validations(run: Run) -> list[Validation]:
     return validations
 
 
+def _judged(
+    run: Run, checks: Sequence[Check], measured: Sequence[tuple[Job, Validation]], references: References
+) -> list[Validation]:
+    """A chosen date that lacks a history takes it from the earlier dates of its table."""
+    history = History(run, checks, measured)
+    batches = history.judged()
+    lacking: dict[Job, list[Validation]] = {}
+    for (job, _), batch in zip(measured, batches, strict=True):
+        if any(result.awaits_history or result.error == NO_STORE for result in batch.results):
+            lacking.setdefault(job, []).append(batch)
+    if earlier := [(job, one) for job, its in lacking.items() for one in _dates_before(its, job, checks, references)]:
+        history = History(run, checks, [*earlier, *measured], unchecked=len(earlier))
+        batches = history.judged()
+    history.keep()
+    return batches
+
+
+def _dates_before(
+    chosen: Sequence[Validation], job: Job, checks: Sequence[Check], references: References
+) -> list[Validation]:
+    """The same series' earlier partitions, which the job left out. Only the checks over time look at them."""
+    split, moments = job.batch.partitioning, [moment for one in chosen if (moment := moment_of(one))]
+    if not (split and split.chooses and moments):
+        return []
+    steady = {name: part for name, part in split.chosen.items() if undated({name: json_value(part)})[name] != "*"}
+    if split.window is None and steady == split.chosen:
+        return []
+    measuring = [check for check in checks if check.over_time]
+    try:
+        with labelled(suite=job.suite.name):
+            outcomes = evaluate(
+                measuring, job.batch.source, evolve(split, chosen=steady, window=None), references.access(job)
+            )
+    except SourceError:  # the chosen dates then say that they lack a history
+        return []
+    found = []
+    for outcome in outcomes:
+        results = dict(zip(measuring, outcome.results, strict=True))
+        every = tuple(results.get(check) or check.on_missing_partition() for check in checks)
+        found.append(validation_of(job, evolve(outcome, results=every)))
+    series, first = {repr(undated(one.identifiers)) for one in chosen}, min(moments)
+    return [one for one in found if repr(undated(one.identifiers)) in series and (moment_of(one) or first) < first]
+
+
 def checks_of(job: Job, run: Run) -> list[Check]:
     options = run.options
-    return plan(job.suite, {**job.parameters, **options.parameters}, options.result_format or job.result_format)
+    parameters = {**job.parameters, **options.parameters}
+    return plan(job.suite, parameters, options.result_format or job.result_format, options.as_of)
 
 
 def report_of(run: Run, validations: Iterable[Validation]) -> Report:
     return Report(
         name=run.name,
         run_name=run.run_name,
-        validations=tuple(map(Masks(run), validations)),
+        validations=tuple(evolve(one, as_of=run.options.as_of) for one in map(Masks(run), validations)),
         fail_on=run.options.fail_on,
         started_at=run.started_at,
+        as_of=run.options.as_of,
         seconds=(datetime.now(UTC) - run.started_at).total_seconds(),
         commit=commit_of(run.project.root) if run.project and run.project.root else None,
     )

@@ -1,48 +1,41 @@
-"""Judges what the checks over time measured against the earlier runs in the result store."""
+"""Judges what the checks over time measured in a run's batches, oldest first, each against those before it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cached_property, partial
-from itertools import combinations
-from statistics import median
-from typing import Any
-from zoneinfo import ZoneInfo
+from math import isclose
 
 from attrs import evolve
 
 from prefect_dq.engine.check import Check
-from prefect_dq.engine.column_types import agreed
-from prefect_dq.engine.over_time import USUAL_RUNS, ExpectColumnToBeFresh
-from prefect_dq.model.care import is_muted, owner_in
 from prefect_dq.model.errors import SourceError
 from prefect_dq.model.report import Result, Validation
-from prefect_dq.model.report.text import counted, is_number
-from prefect_dq.outputs.names import day_of, within_family
+from prefect_dq.model.report.text import is_number
+from prefect_dq.outputs.measures import NEW_NORMAL, Measure, Record, Series, measure_of, record_of
+from prefect_dq.outputs.names import family_of
 from prefect_dq.outputs.store import ResultStore
-from prefect_dq.run.delivery import result_store
-from prefect_dq.run.jobs import Job, Run
-from prefect_dq.run.past import (
-    NEW_NORMAL,
-    Earlier,
-    Past,
-    Recent,
+from prefect_dq.run.comparing import (
+    against_band,
+    against_baseline,
+    against_last_schema,
     errored,
-    normal_results,
-    rolls_of,
-    same_results,
+    is_by_history,
+    recorded,
     waiting,
+    without_a_number,
 )
-from prefect_dq.run.verdicts import Masks, cared_for, judge, muted
+from prefect_dq.run.delivery import kept_in, result_store
+from prefect_dq.run.jobs import Job, Run
+from prefect_dq.run.past import Lines, Past, Per, Timeline
+from prefect_dq.run.verdicts import Masks, judged, muted
 
 ACCEPT = "accept_new_normal"  # the name of a run's parameter
 
-_NO_STORE = (
+NO_STORE = (
     "It compares with earlier runs, but no result is stored. "
-    "Pass `store=` a folder or a bucket's URL, or run it in a project."
-)
-_ABSENT = (
-    "A partition or file that came in each earlier run is absent. Check the job that delivers it. "
-    f"If it need not come, run once with the parameter {ACCEPT}."
+    "Pass `store=` a folder or a bucket's URL, run it in a project, or partition the data by date."
 )
 _MASKED_VALUE = (
     "This statistic of a sensitive column is never stored, so it can have no history. "
@@ -52,100 +45,178 @@ _MASKED_PARTITION = (
     "The batch is named by values of a sensitive column, which are never stored, so its history cannot be found. "
     "Name it by other columns, or pass per=[] to compare all partitions with each other."
 )
-
-# The median distance between two normal values, in standard deviations.
-_MEDIAN_DISTANCE = 0.954
-_LEAST_CHANGE_IN_NULL_RATE = 0.01
-_CHARTED_RUNS = 60
-_LAST_GOOD = "last_good"  # a key in a result's details
+_ACCEPTED = "It was accepted as the new normal, so its history starts again."
+_REPORTED = "An earlier run reported this, and newer data has come since, so now it only warns."
 
 
 class History:
-    """The past of one run. Each list of earlier runs is read at most once."""
+    """The batches that one suite measured in one run, among the earlier ones in the store.
 
-    def __init__(self, run: Run) -> None:
-        self._run, self._masks = run, Masks(run)
-        self._pasts: dict[tuple[str, str], Past] = {}
+    The `unchecked` ones come first in `measured`. They were measured only to be the past of the others.
+    """
 
-    def compared(self, job: Job, checks: Sequence[Check], batch: Validation) -> Validation:
-        """`batch` with a verdict for each measure that it holds."""
-        if not any(check.over_time for check in checks):
-            return batch
+    def __init__(
+        self, run: Run, checks: Sequence[Check], measured: Sequence[tuple[Job, Validation]], unchecked: int = 0
+    ) -> None:
+        self._run, self._checks, self._measured, self._unchecked = run, checks, measured, unchecked
+        self._masks = Masks(run)
+        self._status_of: Callable[[Validation], Validation] = partial(judged, options=run.options)
+        self._pasts: list[Past] = []
+        self._batches: dict[int, Record] = {}  # by position, as are the lines
+        self._lines: dict[int, Lines] = {}
+        self._unreadable: str | None = None
+        self._rewritten = Counter[tuple[Timeline, str]]()
+
+    def judged(self, status_of: Callable[[Validation], Validation] | None = None) -> list[Validation]:
+        """Each batch with its verdicts and its status, in the order given. `status_of` replaces the usual rule."""
+        self._status_of = status_of or self._status_of
+        found = [batch for _, batch in self._measured]
+        if any(check.over_time for check in self._checks):
+            try:
+                self._look_up()
+            except SourceError as error:
+                self._unreadable = str(error)
+        for position in sorted(self._batches, key=lambda position: self._batches[position].time):
+            found[position] = self._noted(position, self.tried(position, self._checks, found[position]))
+        return [self._with_status(batch) for batch in found[self._unchecked :]]
+
+    def tried(self, position: int, checks: Sequence[Check], batch: Validation) -> Validation:
+        """The verdict that `batch` gets in the place of that position's. It enters no history."""
+        if position not in self._batches:
+            return self._with_status(batch)
         as_stored = self._masks(batch)
         results = (
-            self._judge(check, result, stored, batch, as_stored, job.batch.listing) if result.awaits_history else result
+            muted(self._verdict(position, check, result, stored, batch, as_stored)) if result.awaits_history else result
             for check, result, stored in zip(checks, batch.results, as_stored.results, strict=True)
         )
+        return self._with_status(evolve(batch, results=tuple(results)))
+
+    def keep(self) -> None:
+        """Adds the batches to the history, if the run's results are stored."""
+        if self._pasts and not self._unreadable and kept_in(self._run):
+            with suppress(SourceError):  # storing the run itself comes next, and reports a store that cannot be written
+                for past in self._pasts:
+                    past.keep()
+
+    def _with_status(self, batch: Validation) -> Validation:
+        return batch if batch.rows is None else self._status_of(batch)
+
+    def _look_up(self) -> None:
+        run_time = self._run.options.as_of or self._run.started_at
+        assets: dict[Series, dict[int, Validation]] = {}
+        for position, (_, batch) in enumerate(self._measured):
+            if batch.results:
+                stored = self._masks(batch)
+                self._batches[position] = record_of(stored, run_time)
+                assets.setdefault(Series(stored.suite, family_of(stored) or stored.asset), {})[position] = stored
+        pers = [per for check in self._checks if (per := _per(check)) is not None]
+        for whole, batches in assets.items():
+            listing = self._measured[next(iter(batches))][0].batch.listing
+            past = Past(self._store, whole, [self._batches[position] for position in batches], listing)
+            self._pasts.append(past)
+            for position, stored in batches.items():
+                self._lines[position] = past.lines(self._batches[position], stored.identifier_columns, pers)
+                self._count_changes(position, stored)
+
+    def _verdict(
+        self, position: int, check: Check, result: Result, stored: Result, batch: Validation, as_stored: Validation
+    ) -> Result:
+        is_schema, like = check.over_time == "schema", measure_of(stored)
+        if not is_schema and (verdict := without_a_number(result)):
+            return verdict
+        if unknown := next((name for name in _per(check) or () if name not in batch.identifiers), None):
+            known = ", ".join(batch.identifiers) or "none"
+            return errored(result, f"`per` names {unknown!r}, which is not among the batch's identifiers ({known}).")
+        if self._unreadable:
+            return errored(result, self._unreadable)
+        has_past = self._store is not None or len(self._together) > 1
+        if problem := _lost_to_masking(check, result, stored, batch, as_stored) if has_past else NO_STORE:
+            return against_baseline(check, result) or errored(result, problem)
+
+        record, lines = self._batches[position]._replace(rows=batch.rows), self._lines[position]
+        choices = lines.choices(record, like, _per(check))
+        if is_schema:
+            verdict = against_last_schema(check, result, [*choices, lines.whole.before(record.time, like)])
+        else:
+            together = max(self._together[record.time], len(self._measured[position][0].batch.listing))
+            verdict = against_band(check, result, record, choices, together)
+        before = self._last_run_of(position, like)
+        was_accepted = before and before.state == "accepted" and _same(before.value, verdict.result["observed_value"])
+        if was_accepted or (verdict.status == "failed" and self._accepts):
+            return waiting(verdict, _ACCEPTED, **{NEW_NORMAL: True})
+        return verdict
+
+    def _noted(self, position: int, batch: Validation) -> Validation:
+        """Puts the batch in its timelines, for the later ones. A failure that is old news is made a warning."""
+        if self._unreadable:
+            return batch
+        lines, latest = self._lines[position], self._latest
+        results, measures = list(batch.results), []
+        for at, (check, stored) in enumerate(zip(self._checks, self._masks(batch).results, strict=True)):
+            value = stored.result.get("observed_value")
+            if not check.over_time or not (is_number(value) or isinstance(value, list)):
+                continue
+            measure = measure_of(stored, batch.status in ("passed", "warned"))
+            before = self._last_run_of(position, measure)
+            if before and not is_by_history(results[at]) and self._rewritten[lines.own, measure.subject] > 0:
+                measure = before
+            elif measure.state == "failed":
+                reported = before.reported if before and _same(before.value, value) else None
+                measure = measure._replace(reported=reported or (latest if position >= self._unchecked else None))
+                results[at] = _old_news(results[at]) if reported and reported < latest else results[at]
+            measures.append(measure)
+        if measures:
+            lines.put(self._batches[position]._replace(measures=tuple(measures)))
         return evolve(batch, results=tuple(results))
 
-    def absent(self, checks: Sequence[Check], checked: Sequence[tuple[Job, Validation]]) -> Iterator[Validation]:
-        """A failed validation for each partition that always came, and is not among those that one suite checked."""
-        watching = [check for check in checks if check.problem is None and _expects_more_data(check)]
-        if not watching or self._store is None:
+    def _count_changes(self, position: int, batch: Validation) -> None:
+        """A table whose past days have nearly all changed agrees with itself, so its first days must stay as stored."""
+        if self._accepts or len(self._together) == 1:
             return
-        least = min(check.judge.arguments.get("min_runs", USUAL_RUNS) for check in watching)
-        is_accepted = self._run.options.parameters.get(ACCEPT) is True
-        suite = checked[0][0].suite
-        # As with an empty batch, no mute hides it.
-        results = tuple(
-            evolve(cared_for(_on_absence(check, check in watching), suite), muted_until=None) for check in checks
-        )
-        status = judge(results, 1, self._run.options)[0]
-        for roll in rolls_of([(job.batch, validation) for job, validation in checked], self._masks):
-            batch = Validation(roll.suite, roll.asset, {}, 0, status, results, _ABSENT)
-            batch = evolve(batch, identifier_columns=roll.columns, owner=owner_in(suite.meta))
-            try:
-                missed = roll.call(self._store, least, is_accepted)
-            except SourceError as error:
-                yield evolve(batch, rows=None, status="errored", results=(), problem=str(error))
-            else:
-                yield from (evolve(batch, identifiers=identifiers) for identifiers in missed)
+        for at, (check, result) in enumerate(zip(self._checks, batch.results, strict=True)):
+            if result.awaits_history:
+                is_schema = check.over_time == "schema"
+                found = self._measured[position][1].results[at].result["observed_value"]
+                now = measure_of(recorded(result, found) if is_schema else result)
+                if (before := self._last_run_of(position, now)) and before.is_normal:
+                    self._rewritten[self._lines[position].own, now.subject] += (
+                        -1 if _same(before.value, now.value) else 1
+                    )
 
-    def _judge(
-        self,
-        check: Check,
-        result: Result,
-        stored: Result,
-        batch: Validation,
-        as_stored: Validation,
-        listing: Sequence[str],
-    ) -> Result:
-        if self._recent is None:
-            return errored(result, _NO_STORE)
-        if problem := _lost_to_masking(check, result, stored, batch, as_stored):
-            return errored(result, problem)
-        names = (as_stored.suite, as_stored.asset)
-        past = self._pasts.setdefault(names, Past(self._recent, *names, listing=listing))
-        try:
-            if check.over_time == "schema":
-                judged = against_last_schema(check, result, as_stored, past)
-            else:
-                judged = against_band(check, result, stored, as_stored, past, self._run.started_at)
-        except SourceError as error:
-            return errored(result, str(error))
-        if judged.status == "failed" and self._run.options.parameters.get(ACCEPT) is True:
-            return waiting(
-                judged, "It was accepted as the new normal, so its history starts again.", **{NEW_NORMAL: True}
-            )
-        return muted(judged)
+    def _last_run_of(self, position: int, like: Measure) -> Measure | None:
+        own = self._lines[position].own.stored
+        record = own and own.get(self._batches[position].key)
+        return record.measure(like) if record else None
+
+    @property
+    def _accepts(self) -> bool:
+        return self._run.options.parameters.get(ACCEPT) is True
+
+    @cached_property
+    def _together(self) -> Counter[datetime]:
+        return Counter(batch.time for batch in self._batches.values())
+
+    @cached_property
+    def _latest(self) -> str:
+        return max(self._together).astimezone(UTC).isoformat()
 
     @cached_property
     def _store(self) -> ResultStore | None:
         return result_store(self._run)
 
-    @cached_property
-    def _recent(self) -> Recent | None:
-        return None if self._store is None else Recent(self._store)
+
+def _per(check: Check) -> Per:
+    return None if check.problem or check.over_time in (None, "schema") else check.judge.arguments["per"]
 
 
-def _expects_more_data(check: Check) -> bool:
-    return check.over_time is not None or check.spec.type == ExpectColumnToBeFresh.expectation_type
+def _same(one: object, other: object) -> bool:
+    """A database may add up in another order each time."""
+    return isclose(one, other) if is_number(one) and is_number(other) else one == other
 
 
-def _on_absence(check: Check, is_watching: bool) -> Result:
-    result = evolve(check.on_missing_partition(), skip_reason=None if is_watching else "The partition is absent.")
-    found = {"observed_value": 0} if check.over_time == "rows" else {}
-    return evolve(result, status="failed", result=found) if is_watching else result
+def _old_news(result: Result) -> Result:
+    severity = "warning" if result.severity == "critical" else result.severity
+    return evolve(result, severity=severity, notes=" ".join(filter(None, (result.notes, _REPORTED))))
 
 
 def _lost_to_masking(
@@ -153,137 +224,7 @@ def _lost_to_masking(
 ) -> str | None:
     if check.over_time != "schema" and stored.result.get("observed_value") != result.result["observed_value"]:
         return _MASKED_VALUE
-    per = () if check.over_time == "schema" else check.judge.arguments["per"]
+    per = () if check.over_time == "schema" else _per(check)
     renamed = (as_stored.suite, as_stored.asset) != (batch.suite, batch.asset)
     hidden = [name for name, value in batch.identifiers.items() if as_stored.identifiers[name] != value]
     return _MASKED_PARTITION if renamed or any(per is None or name in per for name in hidden) else None
-
-
-# Whether a number lies in the band of earlier runs.
-
-
-def against_band(check: Check, result: Result, stored: Result, batch: Validation, past: Past, now: datetime) -> Result:
-    """`stored` and `batch` are masked, as the earlier runs are."""
-    arguments, current = check.judge.arguments, result.result["observed_value"]
-    if current is None:
-        return evolve(result, status="failed", result={"observed_value": None})
-    if current in ("Infinity", "-Infinity"):
-        return errored(result, "The statistic is infinite. Find such values with expect_column_values_to_be_between.")
-    if not is_number(current):
-        return errored(result, "The statistic is no number. Choose a numeric column.")
-    for name in arguments["per"] or ():
-        if name not in batch.identifiers:
-            known = ", ".join(batch.identifiers) or "none"
-            return errored(result, f"`per` names {name!r}, which is not among the batch's identifiers ({known}).")
-
-    values, recent = _earlier_results(arguments, stored, batch, past, now)
-    if len(values) < arguments["min_runs"]:
-        on_weekday = " on this weekday" if arguments["by_weekday"] else ""
-        have = counted(len(values), "good run") + on_weekday
-        return waiting(result, f"There is too little history: {have}, and it needs {arguments['min_runs']}.")
-    low, high = _band(check, values)
-    history = {"values": values, "low": low, "high": high, "current": current}
-    if (charted := [one.result["observed_value"] for one in recent]) != values:
-        history |= {"recent": charted, "abnormal": [at for at, one in enumerate(recent) if one.status == "failed"]}
-    found = {"observed_value": current, "details": {"history": history}}
-    return evolve(result, status="passed" if low <= current <= high else "failed", result=found)
-
-
-def _earlier_results(
-    arguments: Mapping[str, Any], like: Result, batch: Validation, past: Past, now: datetime
-) -> tuple[list[float], list[Result]]:
-    """The values that the band is learned from, and the results to chart, abnormal ones too. Oldest first."""
-
-    def weekday(time: datetime, validation: Validation) -> int:
-        return (day_of(within_family(validation)) or time.astimezone(ZoneInfo(arguments["timezone"]))).weekday()
-
-    def measured(found: Iterable[tuple[Earlier, Result]]) -> list[Result]:
-        return [
-            result
-            for run, result in found
-            if is_number(result.result.get("observed_value"))
-            and (not arguments["by_weekday"] or weekday(*run) == weekday(now, batch))
-        ]
-
-    normal: list[float] = []
-    every: list[Result] = []
-    series = (one.series(batch, arguments["per"]) for one in (past, past.with_failures))
-    for good_runs, runs in zip(*series, strict=True):
-        found = [one.result["observed_value"] for one in measured(normal_results(good_runs, like))]
-        charted = measured(same_results(runs, like))
-        if len(found) < arguments["min_runs"] and any(one.status == "failed" for one in charted):
-            found = max(found, _handed_down(charted[0]), key=len)
-        if len(found) > len(normal):
-            normal, every = found, charted
-        if len(normal) >= arguments["min_runs"]:
-            break
-    return normal[: arguments["window"]][::-1], every[:_CHARTED_RUNS][::-1]
-
-
-def _handed_down(last: Result) -> list[float]:
-    """The normal values that the last run knew, newest first. A long anomaly pushes their runs out of the index."""
-    history = last.result.get("details", {}).get("history", {})
-    return [*([history["current"]] if history and last.status == "passed" else ()), *history.get("values", ())[::-1]]
-
-
-def _band(check: Check, values: Sequence[float]) -> tuple[float, float]:
-    """Distances between runs measure the spread: a quarter of the runs can be wild without widening it."""
-    arguments, centre = check.judge.arguments, median(values)
-    deviation = median(abs(one - other) for one, other in combinations(values, 2)) / _MEDIAN_DISTANCE
-    # A few runs often lie close together by chance.
-    reach = arguments["deviations"] * (1 + 3 / len(values)) * deviation
-    reach = max(reach, arguments["tolerance"] * abs(centre), 1e-9 * abs(centre))
-    if check.over_time == "null_rate":
-        reach = max(reach, _LEAST_CHANGE_IN_NULL_RATE)
-        return max(centre - reach, 0), min(centre + reach, 1)
-    if check.over_time == "rows" or arguments["statistic"] == "distinct_count":
-        # A count cannot change by less than one.
-        reach = max(reach, 1 if arguments["tolerance"] and centre > 2 else 0)
-        return max(centre - reach, 0), centre + reach
-    return centre - reach, centre + reach
-
-
-# Whether columns were added, removed or retyped since the last good run.
-
-
-def against_last_schema(check: Check, result: Result, batch: Validation, past: Past) -> Result:
-    now: Mapping[str, str] = result.result["observed_value"]
-    if (before := _last_schema(result, batch, past)) is None:
-        return waiting(_recorded(result, now), "There is no good run to compare the columns with yet.")
-    arguments = check.judge.arguments
-    ignored = set(arguments["ignore"] or ())
-    shared = {name: agreed(before[name], now[name]) for name in now if name in before}
-    changes = {
-        "added": [name for name in now if name not in before and name not in ignored and not arguments["allow_added"]],
-        "removed": [name for name in before if name not in now and name not in ignored],
-        "retyped": [
-            f"{name}: {before[name]} to {now[name]}"
-            for name, allowed in shared.items()
-            if not allowed and name not in ignored
-        ],
-    }
-    # What an earlier run settled is carried on, so that a type cannot change by way of a batch that hides it.
-    judged = _recorded(result, {name: shared.get(name) or now[name] for name in now})
-    if not any(changes.values()):
-        return evolve(judged, status="passed")
-    # A long mute or warning pushes the last good run out of the index.
-    may_last = is_muted(result.meta) or result.severity != "critical"
-    kept = {_LAST_GOOD: _recorded(result, before).result["observed_value"]} if may_last else {}
-    return evolve(judged, status="failed", result={**judged.result, "details": {"mismatched": changes, **kept}})
-
-
-def _recorded(result: Result, types: Mapping[str, str]) -> Result:
-    """As a list, because masking hides whatever stands under a sensitive column's name."""
-    return evolve(result, result={"observed_value": [f"{name}: {word}" for name, word in types.items()]})
-
-
-def _last_schema(like: Result, batch: Validation, past: Past) -> dict[str, str] | None:
-    # Partitions may differ for good, so a partition's own last run comes first.
-    for read in (partial(past.of_partition, batch.identifiers), past.of_asset, partial(past.of_family, batch)):
-        for _, result in same_results(read(), like):
-            entries = result.result.get("details", {}).get(_LAST_GOOD)
-            if result.status == "passed" or result.awaits_history:
-                entries = result.result["observed_value"]
-            if entries is not None:
-                return {name: word for name, _, word in (entry.rpartition(": ") for entry in entries)}
-    return None

@@ -74,20 +74,25 @@ def split(run: Run, max_bad_fraction: float, quarantine: str | PathLike[str] | N
     on_rows = renumbered(parted.outcome, row_checks, checks).results
     results = dict(zip((*row_checks, *others, *matches), (*on_rows, *on_good, *on_all), strict=True))
     outcome = evolve(parted.outcome, results=tuple(results[check] for check in checks))
-    whole = History(run).compared(job, checks, validation_of(job, outcome))
-    results = dict(zip(checks, whole.results, strict=True))
-    left = results | {
-        check: muted(result)
-        for check, result in zip(row_checks, parted.on_good.results, strict=True)
-        if results[check].status != "errored"
-    }
     counted = parted.bad_rows
     unmuted = [check for check in row_checks if not is_muted(check.spec.meta)]
     if counted and counted / outcome.rows > max_bad_fraction and unmuted != row_checks:
         # Rows that only a muted check took out must not fail the run.
         with labelled(suite=job.suite.name):
             counted = _part(parting(unmuted, source, REASONS, access), unmuted, run).bad_rows if unmuted else 0
-    validation = _judged(whole, left, parted, counted, max_bad_fraction, run)
+
+    def with_status(whole: Validation) -> Validation:
+        results = dict(zip(checks, whole.results, strict=True))
+        left = results | {
+            check: muted(result)
+            for check, result in zip(row_checks, parted.on_good.results, strict=True)
+            if results[check].status != "errored"
+        }
+        return _judged(whole, left, parted, counted, max_bad_fraction, run)
+
+    history = History(run, checks, [(job, validation_of(job, outcome))])
+    [validation] = history.judged(with_status)
+    history.keep()
 
     url, failures = None, []
     if quarantine and parted.bad_rows:
