@@ -15,6 +15,7 @@ LOOKS_BACK = 400  # earlier points beyond these are never read
 _COUNTS = ("rows", "distinct_count")
 _AVERAGES = ("mean", "median", "stdev", "null_rate")  # which chance moves more in fewer rows
 _YOUNG = 100  # a history of fewer runs is known from its start
+_HOURS = 200  # runs that are searched for cycles where there are several a day: over a week of hourly ones
 _LEAST_CHANGE_IN_NULL_RATE = 0.01
 _TENTH, _FIFTH, _THIRD = (-math.log(1 - 1 / parts) for parts in (10, 5, 3))
 
@@ -105,21 +106,26 @@ class _Forecast:
     def first_of_its_kind(self) -> Unjudged | None:
         """A first weekend, or a first day's new hour, may differ by nature, though not tenfold."""
         usual, is_quiet = self._scale.back(self._levels[0]), self._points[-2].normal
-        if self._now >= _YOUNG or not is_quiet or not usual or not 1 / 8 < self._points[-1].value / usual < 8:
+        if not is_quiet or not usual or not 1 / 8 < self._points[-1].value / usual < 8:
             return None
-        new = {one.name: one.slots[-1] for one in self._cycles if one.slots[-1] not in one.of(self._normal)}
+        new = {cycle.name: cycle.slots[-1] for cycle in self._cycles if self._times and self._is_new(cycle)}
         if new.get("weekday", 0) >= 5:
             return Unjudged("It is unlike the other days, but no good run has fallen on this day of the weekend yet.")
         if "hour" in new and max(self._normal.values()) - min(self._normal.values()) > _FIFTH * self._unit:
             return Unjudged("It is unlike the other hours, but no good run has fallen in this hour of the day yet.")
         return None
 
+    def _is_new(self, cycle: Cycle) -> bool:
+        """Whether the last point's slot did not come before today. In a young history, its failures do not count."""
+        seen = self._normal if self._now < _YOUNG else range(self._now)[-_HOURS:]
+        return all(self._times[at].date() == self._times[-1].date() for at in cycle.like_now(seen))
+
     def _less_cycle(self, cycle: Cycle, series: Series) -> Series:
-        kept = _last(self._arguments["window"] * (2 if cycle.runs <= 7 else 4), series)
+        kept = _last(_HOURS if self._cycles[0].name == "hour" else 2 * self._arguments["window"], series)
         if cycle is self._cycles[0]:
             kept = dict(sorted((kept | self._recurring(cycle)).items()))
         apart = departures(kept, cycle)
-        alike = [at for at in kept if cycle.slots[at] == cycle.slots[-1]]
+        alike = cycle.like_now(kept)
         if self._now < _YOUNG and len(alike) in ((1, 2) if self._times else (2,)):
             self._precedents += [(cycle, kept[at]) for at in alike]
         if (rest := without(cycle, kept, apart)) is None:

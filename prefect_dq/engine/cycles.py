@@ -1,7 +1,7 @@
 """Finds the daily and weekly cycles of a series, as what each hour or weekday adds to the values around it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import pairwise
 from statistics import median
@@ -10,6 +10,7 @@ from typing import NamedTuple
 Series = dict[int, float]  # values by the positions of their runs, oldest first
 
 _HOUR, _DAY = 3_600, 86_400
+_AT_ONCE = 240  # seconds; runs that follow each other faster are a loop, or a retry
 _LEAST_REPEATS = 8
 
 
@@ -18,14 +19,14 @@ class Cycle(NamedTuple):
     slots: Sequence[int]  # of each run, ending with the present one
     runs: int  # in one turn
 
-    def of(self, series: Series) -> set[int]:
-        return {self.slots[at] for at in series}
+    def like_now(self, positions: Iterable[int]) -> list[int]:
+        return [at for at in positions if self.slots[at] == self.slots[-1]]
 
 
 def pace(times: Sequence[datetime]) -> float:
     """The usual seconds between runs, or 0 where they came too fast for their times to mean anything."""
     gap = median((later - one).total_seconds() for one, later in pairwise(times[-30:]))
-    return gap if gap >= _HOUR / 15 else 0
+    return gap if gap >= _AT_ONCE else 0
 
 
 def possible_cycles(times: Sequence[datetime], runs: int) -> list[Cycle]:
@@ -35,13 +36,16 @@ def possible_cycles(times: Sequence[datetime], runs: int) -> list[Cycle]:
     gap = pace(times)
     if gap > 4 * _DAY:
         return []
-    weekdays = [time.weekday() for time in times]
+    # A run in a loop says nothing of the weekday on which the loop ran.
+    weekdays = [-1 if (later - one).total_seconds() < _AT_ONCE else one.weekday() for one, later in pairwise(times)]
+    weekdays.append(times[-1].weekday())
+    days = len(set(weekdays) - {-1})
     if gap > _DAY * 2 / 3:
-        return [Cycle("weekday", weekdays, len(set(weekdays)))]
+        return [Cycle("weekday", weekdays, days)]
     # Runs that are due on the hour start a little early or late.
     hours = [(time.hour + (time.minute >= 55)) % 24 for time in times]
     a_day = min(len(set(hours)) * max(round(_HOUR / gap), 1), round(_DAY / gap))
-    return [Cycle("hour", hours, a_day), Cycle("weekday", weekdays, a_day * len(set(weekdays)))]
+    return [Cycle("hour", hours, a_day), Cycle("weekday", weekdays, a_day * days)]
 
 
 def by_slot(series: Series, cycle: Cycle) -> list[list[int]]:

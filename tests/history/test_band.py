@@ -80,6 +80,23 @@ def test_a_daily_cycle_is_followed():
     assert (letters[-1], found.why["hour"]) == ("X", 13)
 
 
+def test_hourly_runs_follow_the_day_and_the_week():
+    values = noisy([day * (1 + min(hour, 24 - hour) / 8) for day in weeks(2, 500) for hour in range(24)])
+    assert "X" not in verdicts(values, step=HOUR)
+    letters, found = replay([*values[:299], values[299] * 2], step=HOUR)
+    assert (letters[-1], found.why["weekday"], found.why["hour"]) == ("X", 5, 11)
+
+
+def test_a_loop_over_past_days_says_nothing_of_the_weekday_on_which_it_ran():
+    saturday = MONDAY + 5 * DAY
+    times = [saturday + run * SECOND for run in range(41)] + [saturday + day * DAY for day in range(1, 22)]
+    *earlier, now = map(Point, times, noisy(weeks(9)))
+    assert [band(earlier, now._replace(value=rows), "rows", DEFAULTS).holds(rows) for rows in (600, 1000)] == [
+        True,
+        False,
+    ]
+
+
 @pytest.mark.parametrize("step", [DAY, SECOND, None, 30 * DAY])
 def test_noise_shows_no_cycle_or_trend_and_seldom_fails(step):
     runs = [replay(noisy([1000] * 40, 0.04, seed), step=step) for seed in range(20)]
