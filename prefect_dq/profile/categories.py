@@ -1,5 +1,6 @@
-"""Keys, small sets of values, patterns and lengths."""
+"""Keys, small sets of values, large segments, variety and patterns."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,15 +10,31 @@ import numpy as np
 from attrs import evolve
 
 from prefect_dq.model.kinds import NUMBERS
-from prefect_dq.model.report import Result
-from prefect_dq.profile.columns import Column, expect, observed
+from prefect_dq.model.suite import ExpectationSpec
+from prefect_dq.profile.columns import Column, Series, count_of, observed
 from prefect_dq.profile.numbers import is_named_as_id, is_serial
-from prefect_dq.profile.rules import Rule, across, critical, first_of, span, warning
+from prefect_dq.profile.rules import (
+    ENOUGH_PARTITIONS,
+    Rule,
+    Trials,
+    across,
+    critical,
+    first_of,
+    percentages,
+    revised,
+    share_for_no_exception,
+    span,
+    trend,
+    warning,
+)
 
 _IN_SET = "column_values_to_be_in_set"
 _ROWS_FOR_EACH_VALUE = 8
 _SURELY_VARIED = 4
-_PAIRS_FOR_A_KEY = 4_000
+_MOST_SEGMENTS = 20
+_MOST_CATEGORIES = 100
+_LEAST_SEGMENT = 0.03
+_PAIRS_FOR_A_KEY = 20_000
 
 # Written so that Python, Polars, databases and Spark read them alike.
 _CLASSES = ("[A-Z]", "[a-z]", "[0-9]")
@@ -28,7 +45,6 @@ _CASES = {
 }
 _PLAIN_MARKS = "-_/:.,@#+ "
 _LONGEST_SHAPE = 14
-_MANY_VALUES = 300
 
 
 def key_rule(column: Column) -> Rule | None:
@@ -40,8 +56,16 @@ def key_rule(column: Column) -> Rule | None:
     pairs = (column.rows * (column.rows - 1) / 2).sum()
     if is_serial(column) or column.name.lower() == "id" or (is_named_as_id(column) and pairs >= _PAIRS_FOR_A_KEY):
         return critical("column_values_to_be_unique", note, column=column.name)
+    # Such as one row a day for each shop.
+    is_roster = len(column.rows) >= ENOUGH_PARTITIONS and column.rows.min() == column.rows.max() >= 10
+    if is_roster and column.kind == "text":
+        return critical("column_values_to_be_unique", note, column=column.name)
     is_likely = is_named_as_id(column) or (column.kind == "text" and column.rows.min() >= 100)
     return warning("column_values_to_be_unique", note, column=column.name) if is_likely else None
+
+
+def is_key(column: Column) -> bool:
+    return (rule := key_rule(column)) is not None and rule.spec.severity == "critical"
 
 
 def is_category(column: Column) -> bool:
@@ -66,10 +90,54 @@ def set_rules(column: Column) -> Iterator[Rule]:
     """A new value is worth a warning. Many at once mean another spelling, code or column."""
     values = list(column.values or ())
     seen = f"{column.present.sum():,} rows held only {'these values' if len(values) > 1 else 'this value'}."
-    if is_settled(column):
-        mostly = 0.7 if column.present.min() >= 30 else 0.5
+    if is_settled(column) and column.kind == "text":
+        is_evident = len(column.rows) >= ENOUGH_PARTITIONS or column.present.sum() >= 1_000
+        mostly = min(share_for_no_exception(column.present), 0.95 if is_evident else 0.7)
         yield critical(_IN_SET, f"{seen} Most must be known ones.", column=column.name, value_set=values, mostly=mostly)
     yield warning(_IN_SET, f"{seen} A new one may be right.", column=column.name, value_set=values)
+
+
+def segments_rule(column: Column) -> Rule | None:
+    """Against the loss of a source, region or vendor: the values that fill part of every partition must be there."""
+    values = list(column.values or column.sample[:_MOST_SEGMENTS])
+    if len(values) < 2 or column.distinct.max() > _MOST_CATEGORIES or not column.present.all():
+        return None
+
+    def settle(spec: ExpectationSpec, trials: Trials) -> ExpectationSpec | None:
+        counts = {value: np.array(observed(results)) for value, results in zip(values, trials, strict=True)}
+        large = {value: rows for value, rows in counts.items() if None not in rows and _is_always_there(rows, column)}
+        if len(large) < 2:
+            return None
+        shares = percentages(np.concatenate([rows / column.rows for rows in large.values()]))
+        return revised(spec, f"Each filled {shares} of the rows{across(len(column.rows))}.", value_set=sorted(large))
+
+    rule = critical("column_distinct_values_to_contain_set", "These values were always there.", column=column.name)
+    return evolve(rule, trials=tuple(count_of(column.name, value) for value in values), settle=settle)
+
+
+def _is_always_there(counts: Series, column: Column) -> bool:
+    if counts.min() == 0 or counts.sum() < _LEAST_SEGMENT * column.rows.sum():
+        return False
+    if len(counts) < ENOUGH_PARTITIONS:  # a value that is large today may be seasonal
+        return column.values is not None and bool(counts.min() >= max(100, 0.08 * column.rows.max()))
+    # The roots of counts that differ by chance deviate by a half, whatever their size.
+    roots = np.sqrt(counts)
+    return bool(roots.mean() >= 5 * max(roots.std(), 0.6 if np.ptp(counts) else 0))
+
+
+def distinctness_rule(column: Column) -> Rule | None:
+    """Where values seldom repeat, one that is stuck in part of the rows shows."""
+    if len(column.rows) < ENOUGH_PARTITIONS or column.present.min() < 10:
+        return None
+    shares = column.distinct / column.present
+    chance = math.sqrt((1 - shares.mean() + 1 / column.present.sum()) / np.median(column.present))
+    room = 4 * max(shares.std(), chance / 2) + max(0.02, 1.5 / np.median(column.present)) + trend(shares)[0]
+    # A larger batch repeats more values.
+    floor = math.floor(100 * min(shares.mean() - room, 1 - 1.5 * (1 - shares.min()))) / 100
+    if floor < 0.7:
+        return None
+    note = f"{percentages(shares)} of the values were distinct{across(len(shares))}."
+    return critical("column_proportion_of_unique_values_to_be_between", note, column=column.name, min_value=floor)
 
 
 def variety_rule(column: Column) -> Rule | None:
@@ -86,55 +154,33 @@ def variety_rule(column: Column) -> Rule | None:
     if least < 2 or column.values is None:
         return None
 
-    def leaves_enough_others(results: Sequence[Result]) -> bool:
-        if None in (counts := observed(results)):
-            return False
-        others = column.present - np.array(counts)
-        return bool(others.min() >= 2 and np.median(others) >= (6 if len(others) >= 5 else 15))
+    def if_each_leaves_others(spec: ExpectationSpec, trials: Trials) -> ExpectationSpec | None:
+        counts = np.array([observed(results) for results in trials])
+        if None in counts:
+            return None
+        others = column.present - counts
+        enough = 6 if len(column.rows) >= ENOUGH_PARTITIONS else 15
+        return spec if others.min() >= 2 and np.median(others, axis=1).min() >= enough else None
 
-    conditions = (
-        {"type": "comparison", "column": {"name": column.name}, "operator": "==", "parameter": value}
-        for value in column.values
+    return evolve(
+        rule, trials=tuple(count_of(column.name, value) for value in column.values), settle=if_each_leaves_others
     )
-    counts = tuple(expect("table_row_count_to_be_between", min_value=0, row_condition=rows) for rows in conditions)
-    return evolve(rule, trials=counts, accepts=leaves_enough_others)
 
 
-# Simple patterns and lengths. Each is guessed from a sample, and kept only if all the data bears it out.
+# Simple patterns. Each is guessed from a sample, and then counted on all the data.
 
 
 def pattern_rule(column: Column) -> Iterator[Rule]:
     """The most telling pattern that holds: the values' shape, or else their letter case."""
     shape = None if column.is_sensitive else _shape(column.sample)
-    patterns = {shape: "this shape"} if shape else {}
-    patterns |= {case: words for case, words in _CASES.items() if _share(case, column.sample) >= 0.9}
-    choices = []
-    for regex, words in list(patterns.items())[:2]:
-        if column.present.min() >= _MANY_VALUES and column.distinct.min() > 20:
-            choices.append(_matching(column, regex, f"Every value had {words}.", 0.95).if_it_holds(mostly=1))
-        choices.append(_matching(column, regex, f"At least 90% of values had {words}.", 0.6).if_it_holds(mostly=0.9))
-    regex = max(_CASES, key=lambda case: _share(case, column.sample))
-    choices.append(_matching(column, regex, f"Most values had {_CASES[regex]}.", 0.2).if_it_holds(mostly=0.5))
-    yield first_of(*choices)
+    case = max(_CASES, key=lambda case: _share(case, column.sample))
+    tried = [(shape, "this shape", 0.8)] if shape else []
+    tried.append((case, _CASES[case], 0.1))
+    yield first_of(*(_matching(column, regex, words).for_most_rows(least) for regex, words, least in tried))
 
 
-def length_rule(column: Column, may_grow: bool) -> Iterator[Rule]:
-    lengths = [len(value) for value in column.sample]
-    least, most = min(lengths), max(lengths)
-
-    def between(low: int, high: int, note: str) -> Rule:
-        return warning("column_value_lengths_to_be_between", note, column=column.name, min_value=low, max_value=high)
-
-    note = f"Sampled values were {span(lengths)} characters long."
-    loose = between(min(least, 1), 2 * most + 10, note).if_it_holds(max_value=int(1.5 * most) + 5)
-    if least == most and len(lengths) >= 10 and not may_grow:
-        yield first_of(between(least, most, f"Every value was {most} characters long.").if_it_holds(), loose)
-    else:
-        yield loose
-
-
-def _matching(column: Column, regex: str, note: str, mostly: float) -> Rule:
-    return critical("column_values_to_match_regex", note, column=column.name, regex=regex, mostly=mostly)
+def _matching(column: Column, regex: str, words: str) -> Rule:
+    return critical("column_values_to_match_regex", f"Values had {words}.", column=column.name, regex=regex)
 
 
 def _share(regex: str, sample: Sequence[str]) -> float:

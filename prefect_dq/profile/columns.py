@@ -1,7 +1,9 @@
 """Measures data with the engine that validates it, and holds what was seen of each column."""
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,12 +22,13 @@ Key = TypeVar("Key", bound=Hashable)
 
 Series = np.ndarray[Any, Any]
 
-QUANTILES = (0.1, 0.5, 0.9)
+_QUANTILES = (0.02, 0.1, 0.5, 0.9, 0.98)
 
 # A suite is learned alike for both.
 _WIDER: dict[Kind, Kind] = {"float32": "float", "date": "naive time"}
 _MOST_VALUES: dict[Kind, int] = {"text": 20, "integer": 12, "float": 12}  # GX lists no more than 20
 _SAMPLED_VALUES = 200
+_FEWEST_FOR_A_BULK = 8
 
 
 @frozen
@@ -73,6 +76,15 @@ def expect(ending: str, **kwargs: object) -> ExpectationSpec:
     return ExpectationSpec(f"expect_{ending}", {name: value for name, value in kwargs.items() if value is not None})
 
 
+def where(column: str, operator: str, value: Cell) -> dict[str, object]:
+    """A row condition."""
+    return {"type": "comparison", "column": {"name": column}, "operator": operator, "parameter": value}
+
+
+def count_of(column: str, value: Cell) -> ExpectationSpec:
+    return expect("table_row_count_to_be_between", min_value=0, row_condition=where(column, "==", value))
+
+
 def observed(results: Sequence[Result]) -> list[Cell]:
     return [result.result.get("observed_value") for result in results]
 
@@ -87,15 +99,29 @@ class Column:
     present: Series  # rows that are not null
     distinct: Series
     type_names: frozenset[str]  # as GX reports them
-    # A row for each partition with values: the least, the quantiles of a number, and the greatest.
+    # A row for each partition with values: the least, a number's 10th, 50th and 90th percentiles, and the greatest.
     spread: Series | None
     values: Sequence[Cell] | None = None  # all of them, if they are few
-    sample: Sequence[str] = field(factory=list)
+    sample: Sequence[str] = field(factory=list)  # the commonest first
+    # Likewise the 2nd, 50th and 98th percentiles, without the zeros if `zero_is_apart`.
+    bulk: Series | None = None
+    bulk_rows: float = 0  # how many values those are of, in a typical partition
     is_sensitive: bool = False
+
+    @property
+    def nulls(self) -> Series:
+        return np.subtract(self.rows, self.present)
 
     @property
     def is_unique(self) -> bool:
         return bool((self.distinct == self.present).all() and self.present.max() > 1)
+
+    @property
+    def zero_is_apart(self) -> bool:
+        """Whether the values end at zero, which then stands for "none" and stays the same in every unit."""
+        if self.kind not in NUMBERS or self.spread is None:
+            return False
+        return bool((self.spread.min() == 0) != (self.spread.max() == 0))
 
     @property
     def may_be_absent(self) -> bool:
@@ -122,6 +148,7 @@ def observe(survey: Survey, kinds: Mapping[str, Kind]) -> tuple[Series, list[Col
     counts, found = survey.of_partitions(probes)
     rows = np.array(counts)
     columns = [_column(name, kind, rows, found) for name, kind in kinds.items()]
+    columns = _without_zeros(columns, survey)
     listed = survey.of_wholes({column: probe for column in columns if (probe := _listing(column))})
     return rows, [_with_values(column, listed[column]) if column in listed else column for column in columns]
 
@@ -134,9 +161,34 @@ def _probes(name: str, kind: Kind) -> dict[str, ExpectationSpec]:
     if kind in (*NUMBERS, *TIMES):
         probes |= {edge: expect(f"column_{edge}_to_be_between", column=name) for edge in ("min", "max")}
     if kind in NUMBERS:
-        anything = {"quantiles": list(QUANTILES), "value_ranges": [[None, None]] * len(QUANTILES)}
-        probes["quantiles"] = expect("column_quantile_values_to_be_between", column=name, quantile_ranges=anything)
+        probes["quantiles"] = _quantiles(name)
     return probes
+
+
+def _quantiles(name: str, condition: object = None) -> ExpectationSpec:
+    anything = {"quantiles": list(_QUANTILES), "value_ranges": [[None, None]] * len(_QUANTILES)}
+    return expect(
+        "column_quantile_values_to_be_between", column=name, quantile_ranges=anything, row_condition=condition
+    )
+
+
+def _without_zeros(columns: list[Column], survey: Survey) -> list[Column]:
+    probes = {}
+    for column in columns:
+        if column.zero_is_apart:
+            others = where(column.name, "!=", 0)
+            probes[column, "quantiles"] = _quantiles(column.name, others)
+            probes[column, "zeros"] = count_of(column.name, 0)
+    found = survey.of_partitions(probes)[1] if probes else {}
+
+    def revised(column: Column) -> Column:
+        listed = (one["values"][::2] for one in observed(found[column, "quantiles"]) if one)
+        points = [row for row in listed if all(map(is_number, row))]
+        others = column.present - np.array([count or 0 for count in observed(found[column, "zeros"])])
+        is_enough = points and others.min() >= _FEWEST_FOR_A_BULK and others.sum() >= 6 * _FEWEST_FOR_A_BULK
+        return evolve(column, bulk=np.array(points, dtype=float) if is_enough else None, bulk_rows=np.median(others))
+
+    return [revised(column) if column.zero_is_apart else column for column in columns]
 
 
 def _column(name: str, kind: Kind, rows: Series, found: Mapping[tuple[str, str], list[Result]]) -> Column:
@@ -149,15 +201,27 @@ def _column(name: str, kind: Kind, rows: Series, found: Mapping[tuple[str, str],
         for count, least, quantiles, greatest in zip(present, seen("min"), seen("quantiles"), seen("max"), strict=True)
         if count
     ]
-    spread = None
-    if kind in NUMBERS and all(len(row) > 2 and all(map(is_number, row)) for row in points):
-        spread = np.array(points, dtype=float)
+    spread = bulk = None
+    if kind in NUMBERS and points and all(len(row) > 2 and all(map(is_number, row)) for row in points):
+        numbers = np.array(points, dtype=float)
+        spread, bulk = numbers[:, [0, 2, 3, 4, 6]], numbers[:, [1, 3, 5]]
     elif kind in TIMES and all(None not in row for row in points):
         spread = np.array(points, dtype=str)
     distinct = np.array([count or 0 for count in seen("distinct")], dtype=int)
     type_names = frozenset(str(one) for one, count in zip(seen("type"), present, strict=True) if one and count)
     values = (False, True) if kind == "boolean" else None
-    return Column(name, kind, rows, present, distinct, type_names, spread if points else None, values)
+    return Column(
+        name,
+        kind,
+        rows,
+        present,
+        distinct,
+        type_names,
+        spread if points else None,
+        values,
+        bulk=bulk,
+        bulk_rows=float(np.median(present)),
+    )
 
 
 def _listing(column: Column) -> ExpectationSpec | None:
@@ -176,7 +240,7 @@ def _has_few(column: Column) -> bool:
 
 def _with_values(column: Column, results: Sequence[Result]) -> Column:
     listed = (result.result.get("partial_unexpected_list") or () for result in results)
-    values = list(dict.fromkeys(value for some in listed for value in some if value is not None))
+    values = [value for value, _ in Counter(chain(*listed)).most_common() if value is not None]
     counts = [len(values), *(result.result.get("unexpected_count", math.inf) for result in results)]
     is_all = _has_few(column) and max(counts) <= _MOST_VALUES[column.kind]
     return evolve(

@@ -13,13 +13,13 @@ from prefect_dq.model.suite import META_KEY, ExpectationSpec, Suite
 from prefect_dq.profile import categories, numbers, structure
 from prefect_dq.profile.columns import Column, Survey, observe, one_kind
 from prefect_dq.profile.numbers import moves
-from prefect_dq.profile.rules import Rule
+from prefect_dq.profile.rules import Rule, first_of
 
 
 def learn(
     survey: Survey, name: str, exclude: Collection[str], sensitive: Collection[str]
 ) -> tuple[Suite, list[Column]]:
-    """With several partitions, the suite is for one partition that is like them."""
+    """The suite, and what was seen of its columns. With several partitions, it is for one that is like them."""
     types = survey.types()
     if not types:
         raise ProjectError(
@@ -38,10 +38,10 @@ def learn(
     columns = [evolve(column, is_sensitive=column.name in secret) for column in columns]
     keys = {key.column.casefold() for batch in survey.batches if batch.partitioning for key in batch.partitioning.keys}
     moving = {column for column in columns if moves(column) or (column.is_flat and column.name.casefold() in keys)}
-    with_nulls = sum(bool((column.present < rows).any()) for column in columns) / len(columns)
     rules = [
         *structure.table_rules(list(kinds), len(kinds) == len(types), rows),
-        *(rule for column in columns for rule in _column_rules(column, column in moving, with_nulls)),
+        *(() if any(map(categories.is_key, columns)) else structure.repeats_rule(columns)),
+        *(rule for column in columns for rule in _column_rules(column, column in moving, columns)),
         *structure.order_rules([column for column in columns if column not in moving or column.kind not in NUMBERS]),
     ]
     notes = f"Learned from {counted(int(rows.sum()), 'row')}"
@@ -79,34 +79,43 @@ def _no_column(option: str, wanted: str, names: Collection[str]) -> ProjectError
     return ProjectError(f"`{option}` names {wanted!r}, which is no column of the data.{did_you_mean(wanted, names)}")
 
 
-def _column_rules(column: Column, is_moving: bool, share_with_nulls: float) -> Iterator[Rule]:
-    key = categories.key_rule(column)
-    is_key = key is not None and key.spec.severity == "critical"
-    never_null = structure.is_never_null(column, is_key or is_moving or column.kind in TIMES, share_with_nulls)
-    yield from structure.type_rule(column, never_null)
-    yield from structure.null_rules(column, never_null)
-    if key:
-        yield key
+def _column_rules(column: Column, is_moving: bool, columns: Sequence[Column]) -> Iterator[Rule]:
+    key, is_key = categories.key_rule(column), categories.is_key(column)
+    never_null = structure.is_never_null(column, is_key or is_moving or column.kind in TIMES, columns)
     is_open = not is_moving and not column.is_sensitive
     is_category = is_open and categories.is_category(column)
     is_settled = is_category and categories.is_settled(column)
-    if is_category:
-        yield from categories.set_rules(column)
 
-    variety = categories.variety_rule(column)
-    if is_key or (is_moving and column.distinct.min() < 8):
-        variety = None
+    of_values = list(categories.set_rules(column)) if is_category else []
     if column.kind in NUMBERS and column.spread is not None:
-        yield from numbers.range_rule(column) if is_open else numbers.sign_rule(column)
-        if is_open and not is_settled and not column.is_flat:
-            yield from numbers.typical_rule(column)
-            variety = numbers.deviation_rule(column) or variety
+        of_values += numbers.range_rules(column, is_settled) if is_open else numbers.sign_rule(column, columns)
     elif column.sample and not is_settled:
-        yield from categories.pattern_rule(column)
-        if not is_category and not is_moving:
-            yield from categories.length_rule(column, may_grow=key is not None)
-    if variety:
-        yield variety
+        of_values += categories.pattern_rule(column)
+    # Bounds admit no text, and words no numbers. Elsewhere only the type tells.
+    if is_key or not of_values or (column.sample and not any(map(str.isalpha, column.sample[0]))):
+        yield from structure.type_rule(column, never_null)
+    yield from structure.null_rules(column, never_null, columns)
+    if key:
+        yield key
+    yield from of_values
+    if not is_key and not (is_moving and column.distinct.min() < 8):
+        yield from _variety_rule(column, is_open, is_settled)
+
+
+def _variety_rule(column: Column, is_open: bool, is_settled: bool) -> Iterator[Rule]:
+    """The strongest that holds of the rules against a column that is stuck."""
+    has_segments = is_open and (is_settled or column.kind in ("text", "boolean"))
+    is_measure = is_open and not is_settled and column.kind in NUMBERS and column.spread is not None
+    deviation = numbers.deviation_rule(column) if is_measure else None
+    choices = [
+        categories.segments_rule(column) if has_segments else None,
+        deviation if deviation and numbers.misses_a_smaller_unit(column) else None,
+        categories.distinctness_rule(column),
+        deviation,
+        categories.variety_rule(column),
+    ]
+    if any(choices):
+        yield first_of(*filter(None, choices))
 
 
 def _borne_out(rules: Sequence[Rule], survey: Survey) -> Iterator[ExpectationSpec]:
@@ -119,6 +128,6 @@ def _borne_out(rules: Sequence[Rule], survey: Survey) -> Iterator[ExpectationSpe
     _, results = survey.of_partitions(trials)
     for rule in rules:
         for choice in rule.choices():
-            if all(choice.accepts(results[choice, number]) for number in range(len(choice.trials))):
-                yield choice.spec
+            if spec := choice.settle(choice.spec, [results[choice, number] for number in range(len(choice.trials))]):
+                yield spec
                 break

@@ -1,14 +1,25 @@
-"""Signs, ranges and typical values."""
+"""Signs, ranges, and the bounds of the bulk."""
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from prefect_dq.model.kinds import NUMBERS
-from prefect_dq.profile.columns import QUANTILES, Column, Series
-from prefect_dq.profile.rules import Rule, across, critical, downwards, span, trend, upwards, usual_range, warning
+from prefect_dq.profile.columns import Column, Series, where
+from prefect_dq.profile.rules import (
+    ENOUGH_PARTITIONS,
+    Rule,
+    across,
+    critical,
+    downwards,
+    span,
+    trend,
+    upwards,
+    usual_range,
+    warning,
+)
 
 Band = tuple[float | None, float | None]
 
@@ -17,10 +28,11 @@ _BETWEEN = "column_values_to_be_between"
 _HEAVY_TAIL = 25
 _FEWEST_FOR_A_DEVIATION = 8
 
+_MONTHS = (1, 12)
 _CALENDAR = {
     **dict.fromkeys(("year", "yr"), (1000, 9999)),
     **dict.fromkeys(("quarter", "qtr", "season"), (0, 4)),
-    **dict.fromkeys(("month", "mon", "mnth", "mo"), (0, 12)),
+    **dict.fromkeys(("month", "mon", "mnth", "mo"), _MONTHS),
     **dict.fromkeys(("week", "wk"), (0, 53)),
     **dict.fromkeys(("weekday", "dow", "wday"), (0, 7)),
     **dict.fromkeys(("doy", "yday"), (0, 366)),
@@ -38,47 +50,80 @@ _TIME_TEXT = re.compile(
 )
 
 
-def sign_rule(column: Column) -> Iterator[Rule]:
+def sign_rule(column: Column, columns: Sequence[Column]) -> Iterator[Rule]:
     """All that can be said of values that move or must stay secret."""
     assert column.spread is not None
-    if not column.is_sensitive and (known := calendar_range(column)):
+    least, most = column.spread.min(), column.spread.max()
+    has_month = any(calendar_range(other) == _MONTHS for other in columns)
+    if not column.is_sensitive and (known := calendar_range(column, has_month)):
         note = "It looks like a part of a date, so any value of that part is allowed."
         yield critical(_BETWEEN, note, column=column.name, min_value=known[0], max_value=known[1])
-    elif column.spread.min() >= 0 < column.spread.max():
+    elif not column.is_sensitive and not _is_id(column) and 0 < most - least < least / 100:
+        # Such as seconds since 1970, which must not turn into milliseconds.
+        note = f"Values moved only from {span([least, most])}, so they must keep their order of magnitude."
+        yield critical(
+            _BETWEEN, note, column=column.name, min_value=downwards(least / 10), max_value=upwards(10 * most)
+        )
+    elif least >= 0 < most:
         why = "it is sensitive" if column.is_sensitive else "its values are bound to move"
         grade = critical if _stays_positive(column.spread) or column.kind == "integer" else warning
         yield grade(_BETWEEN, f"No value was negative. It has no other bound: {why}.", column=column.name, min_value=0)
 
 
-def range_rule(column: Column) -> Iterator[Rule]:
+def range_rules(column: Column, has_set: bool) -> Iterator[Rule]:
+    """A change of unit or sign takes a segment's rows out of the bulk. A long tail needs outer bounds as well."""
+    assert column.spread is not None
+    if not column.spread.any():
+        return
+    if column.bulk is None:
+        yield from _outer_rule(column)
+        return
+    low, high = _bulk_band(column)
+    values = "values other than 0" if column.zero_is_apart else "values"
+    rule = critical(
+        _BETWEEN,
+        f"The middle 96% of the {values} lay within {span(column.bulk.ravel())}.",
+        column=column.name,
+        min_value=low,
+        max_value=high,
+        row_condition=where(column.name, "!=", 0) if column.zero_is_apart else None,
+    )
+    if has_set or not _is_contained(column, low, high):
+        yield rule.for_most_rows(0.5)
+        yield from () if has_set else _outer_rule(column)
+    else:
+        yield rule
+
+
+def _is_contained(column: Column, low: float | None, high: float | None) -> bool:
+    """Whether among many values none came near the bounds, so that they can hold for every row."""
+    assert column.spread is not None and column.bulk is not None
+    if low is None or high is None or len(column.bulk) < ENOUGH_PARTITIONS or column.present.sum() < 250:
+        return False
+    least, most = column.spread.min(), column.spread.max()
+    is_count = column.zero_is_apart and column.kind == "integer" and low == 1
+    if column.zero_is_apart and not is_count:
+        return False
+    is_above = is_count or least > (low + column.bulk.min()) / 2
+    return bool(is_above and most < (high + column.bulk.max()) / 2)
+
+
+def misses_a_smaller_unit(column: Column) -> bool:
+    """Whether the bounds of the bulk, if it has any, let values shrink towards zero."""
+    low, high = (None, None) if column.bulk is None else _bulk_band(column)
+    return low is None or high is None or low <= 0 <= high or (column.kind == "integer" and low <= 1)
+
+
+def _outer_rule(column: Column) -> Iterator[Rule]:
     assert column.spread is not None
     spread, is_mirrored = _upright(column.spread)
-    if not spread.any():
-        return
     high = _greatest(spread, column)
     low = 0 if spread.min() >= 0 else _negated(_greatest(-spread[:, ::-1], column))
-    is_certain = low == 0 and _stays_positive(spread)
+    is_certain = low == 0 and _is_surely_positive(spread, column)
     low, high = _rounded((low, high), is_mirrored)
     if (low, high) != (None, None):
         note = f"Values ran from {span(column.spread.ravel())}."
         yield (critical if is_certain else warning)(_BETWEEN, note, column=column.name, min_value=low, max_value=high)
-
-
-def typical_rule(column: Column) -> Iterator[Rule]:
-    """Quantiles catch a change of unit or sign, and a few outliers do not move them."""
-    assert column.spread is not None
-    if not column.present.all():
-        return
-    spread, is_mirrored = _upright(column.spread)
-    rows = float(np.median(column.present))
-    bands = [list(_rounded(_quantile_band(spread, place, rows), is_mirrored)) for place in (1, 2, 3)]
-    low, middle, high = (span(series) for series in column.spread.T[1:4])
-    yield critical(
-        "column_quantile_values_to_be_between",
-        f"The median was {middle}{across(len(spread))}, the 10th percentile {low}, and the 90th {high}.",
-        column=column.name,
-        quantile_ranges={"quantiles": list(QUANTILES), "value_ranges": bands[::-1] if is_mirrored else bands},
-    )
 
 
 def deviation_rule(column: Column) -> Rule | None:
@@ -129,6 +174,12 @@ def _stays_positive(spread: Series) -> bool:
     return bool(least >= 0 and (leans_away or not (is_near and thins_out)))
 
 
+def _is_surely_positive(spread: Series, column: Column) -> bool:
+    """A few values within a narrow range, such as one day's temperatures, do not show where the floor is."""
+    is_glimpse = column.kind != "integer" and column.present.sum() < 100 and spread.max() < 3 * spread.min()
+    return _stays_positive(spread) and not is_glimpse
+
+
 def _greatest(spread: Series, column: Column) -> float | None:
     """The longer the tail that was seen, the further the next record may lie."""
     top, middle, high = spread.max(), np.median(spread[:, 2]), np.quantile(spread[:, 3], 0.75)
@@ -141,38 +192,39 @@ def _greatest(spread: Series, column: Column) -> float | None:
     return float(top + reach + abs(top) * (0.5 + 1 / len(spread)) + trend(spread[:, 3])[1])
 
 
-def _quantile_band(spread: Series, place: int, rows: float) -> Band:
-    series, seen = spread[:, place], len(spread)
-    least, most, (usual_low, usual_high) = series.min(), series.max(), usual_range(series)
-    left, right = np.median(np.diff(spread[:, 1:4]), axis=0)
-    # A level that wanders, as a price does, goes on wandering, and further the longer it has.
-    drift = (usual_high - usual_low) * (0.8 + 3 / seen) + abs(np.median(series)) * (0.2 + 0.3 / seen)
-    drift *= 2.2 if rows >= _FEWEST_FOR_A_DEVIATION and _wanders(spread) else 1
-    # A quantile moves most easily where the values are far apart.
-    chance = 0.8 + 1.2 / seen + 4 / math.sqrt(rows)
-    below, above = (right if place == 3 else left), (left if place == 1 else right)
-    down, up = trend(series)
-    low, high = least - drift - chance * below - down, most + drift + chance * above + up
-    # In a skewed column, a bad day moves many values into what was the tail. Among ties, a quantile jumps.
-    steps = np.diff(spread, axis=1)
-    is_tied = rows >= _FEWEST_FOR_A_DEVIATION and not steps[:, 1:3].all()
-    if right > 2 * left or is_tied or not steps[:, place].all():
-        tail = spread[:, place + 1].max() if right else spread.max()
-        high = max(high, tail if place < 3 else max(3 * most, 2 * tail if is_tied or not right else 0))
-    if left > 2 * right or (not right and np.median(series) == spread.max()):
-        low = min(low, spread.min() - np.ptp(spread))
-    elif not steps[:, place - 1].all():
-        low = min(low, spread.min())
-    is_positive = _stays_positive(spread)
-    if least > 0:
-        factor = min((most / least) ** 0.75, 5 + 15 / rows)
-        high = max(high, most * factor)
-        if place == 3 and is_positive and not (is_tied and spread[:, 2].min() == 0):
-            low = max(low, least / (4 * factor))
-    if place == 3 and spread.min() >= np.median(spread[:, 2]) / 3 >= 0 and rows >= _FEWEST_FOR_A_DEVIATION:
-        low = max(low, 0)  # some values may cross zero, but hardly all
-    is_at_floor = low <= 0 or (spread.min() == 0 and (place < 3 or is_tied) and low < least / 2)
-    return (None if is_positive and is_at_floor else low), high
+def _bulk_band(column: Column) -> Band:
+    """Amounts vary by factors, and values that may cross zero by steps."""
+    assert column.spread is not None and column.bulk is not None
+    bulk, is_mirrored = _upright(column.bulk)
+    spread = -column.spread[:, ::-1] if is_mirrored else column.spread
+    doubt = 1 + 1 / len(bulk) + 2 / math.sqrt(max(column.bulk_rows, 1))
+
+    def widened(points: Series, room: float, share: float) -> tuple[float, float]:
+        """By `room` and a share of the distance from the median, and for the drift and the trend of that."""
+        lows, middles, highs = points.T
+        low, middle, high = usual_range(lows)[0], np.median(middles), usual_range(highs)[1]
+        # A level that wanders, as a price does, goes on wandering.
+        drift = np.ptp(usual_range(middles)) * (2 if _wanders(spread) else 0.5)
+        down, up = trend(middles)
+        return (
+            low - doubt * (room + share * (middle - low)) - drift - down,
+            high + doubt * (room + share * (high - middle)) + drift + up,
+        )
+
+    if bulk.min() <= 0:
+        return _rounded(widened(bulk, 0, 1), is_mirrored)
+    half_level = float(np.median(bulk[:, 1])) / 2
+    log_low, log_high = widened(np.log(bulk), 0.5, 0.3)
+    # In logarithms, a trend or a wide drift would soon allow anything.
+    low = max(math.exp(log_low), bulk.min() / 8)
+    high = math.exp(min(log_high, math.log(widened(bulk, half_level, 1)[1])))
+    if column.kind == "integer":
+        # A count may be as small as 1, and a small one easily doubles.
+        low, high = 1 if column.zero_is_apart else max(math.floor(low), 1), math.ceil(high) + 2
+    elif not column.zero_is_apart and not _is_surely_positive(spread, column):
+        # Some values may cross zero, but not as far as a flipped sign would take them.
+        low = min(low, max(widened(bulk, 0, 0.4)[0], -half_level))
+    return _rounded((low, high), is_mirrored)
 
 
 # Recognises columns whose values are bound to move: dates, parts of dates, and growing ids.
@@ -182,13 +234,16 @@ def is_named_as_id(column: Column) -> bool:
     return not _ABOUT_IDS.isdisjoint(_words(column.name)[-1:]) or _words(column.name)[:1] == ["id"]
 
 
-def calendar_range(column: Column) -> tuple[int, int] | None:
+def calendar_range(column: Column, has_month: bool = False) -> tuple[int, int] | None:
     """All that a part of a date can be, if the column is one."""
     words = _words(column.name)
     if column.kind != "integer" or column.spread is None or not words or {"per", "of", "in"} & set(words):
         return None
-    known = _CALENDAR.get(words[-1])
-    return known if known and known[0] <= column.spread.min() and column.spread.max() <= known[1] else None
+    # Without a month beside it, a day may be one that is counted on and on.
+    known = (1, 31) if words == ["day"] and has_month else _CALENDAR.get(words[-1])
+    if not known or not (0 if known[0] == 1 else known[0]) <= column.spread.min() or column.spread.max() > known[1]:
+        return None
+    return min(known[0], int(column.spread.min())), known[1]
 
 
 def moves(column: Column) -> bool:

@@ -3,41 +3,73 @@
 import math
 from collections.abc import Callable, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from functools import partial
 
 import numpy as np
 from attrs import evolve, frozen
 
 from prefect_dq.model.report import Result
-from prefect_dq.model.suite import ExpectationSpec
+from prefect_dq.model.suite import KEEPS_TOLERATED_ROWS, META_KEY, ExpectationSpec
 from prefect_dq.profile.columns import Series, expect
 
 # A trend is followed for this many times the span that it was seen over.
 _TREND_SPANS = 3
-_FEWEST_FOR_A_TREND = 5
+# With fewer, it is only assumed how partitions differ.
+ENOUGH_PARTITIONS = 5
 _FEWEST_TO_TRIM = 8
 
 
-def _all_hold(results: Sequence[Result]) -> bool:
-    statuses = {result.status for result in results}
-    return "passed" in statuses and statuses <= {"passed", "skipped"}
+# The results of each trial, on each partition.
+Trials = Sequence[Sequence[Result]]
 
 
 @frozen(eq=False)
 class Rule:
-    """It enters the suite if `accepts` the results of each trial. Else `otherwise` gets its turn."""
+    """`settle` makes the expectation from the results of the trials. If it makes none, `otherwise` gets its turn."""
 
     spec: ExpectationSpec
     trials: tuple[ExpectationSpec, ...] = ()
-    accepts: Callable[[Sequence[Result]], bool] = _all_hold
+    settle: Callable[[ExpectationSpec, Trials], ExpectationSpec | None] = lambda spec, _: spec
     otherwise: "Rule | None" = None
 
     def if_it_holds(self, **stricter: object) -> "Rule":
         """For what was only guessed. A trial that is stricter than the rule leaves the rule a margin."""
-        kwargs = {**self.spec.kwargs, **stricter, "result_format": "BOOLEAN_ONLY"}
-        return evolve(self, trials=(ExpectationSpec(self.spec.type, kwargs),))
+        trial = revised(self.spec, **stricter, result_format="BOOLEAN_ONLY")
+        return evolve(self, trials=(trial,), settle=_if_all_hold)
+
+    def for_most_rows(self, least: float) -> "Rule":
+        """Its `mostly` follows from how many rows broke it. Under `least`, it says too little to be kept."""
+        trial = revised(self.spec, result_format={"result_format": "BASIC", "partial_unexpected_count": 1})
+        return evolve(self, trials=(trial,), settle=partial(_with_mostly, least))
 
     def choices(self) -> list["Rule"]:
         return [self, *(self.otherwise.choices() if self.otherwise else ())]
+
+
+def revised(spec: ExpectationSpec, more_notes: str = "", **kwargs: object) -> ExpectationSpec:
+    return evolve(spec, kwargs={**spec.kwargs, **kwargs}, notes=f"{spec.notes} {more_notes}".strip())
+
+
+def _if_all_hold(spec: ExpectationSpec, trials: Trials) -> ExpectationSpec | None:
+    statuses = {result.status for result in trials[0]}
+    return spec if "passed" in statuses and statuses <= {"passed", "skipped"} else None
+
+
+def _with_mostly(least: float, spec: ExpectationSpec, trials: Trials) -> ExpectationSpec | None:
+    found = [result.result for result in trials[0] if result.status != "skipped"]
+    if not found or not all("unexpected_count" in one for one in found):
+        return None
+    odd = np.array([one["unexpected_count"] for one in found])
+    rows = np.array([one["element_count"] - (one.get("missing_count") or 0) for one in found])
+    mostly = least_share(odd, rows)
+    seen = f"{percentages(odd / rows)} of rows{across(len(rows))}" if odd.any() else "no row"
+    settled = revised(spec, f"The exceptions were {seen}.", mostly=mostly)
+    return None if mostly < least else tolerant(settled) if odd.any() else settled
+
+
+def tolerant(spec: ExpectationSpec) -> ExpectationSpec:
+    """Good data has rows that break it, so `split_rows` must not set them aside while it passes."""
+    return evolve(spec, meta={META_KEY: {KEEPS_TOLERATED_ROWS: True}})
 
 
 def critical(ending: str, note: str, **kwargs: object) -> Rule:
@@ -59,6 +91,10 @@ def span(values: Series | Sequence[float], unit: str = "") -> str:
     return " to ".join(f"{end}{unit}" for end in dict.fromkeys(ends))
 
 
+def percentages(shares: Series) -> str:
+    return span(np.round(100 * shares, 2), "%")
+
+
 def across(partitions: int) -> str:
     return f" in each of {partitions:,} partitions" if partitions > 1 else ""
 
@@ -78,7 +114,7 @@ def usual_range(series: Series) -> tuple[float, float]:
 
 def trend(series: Series) -> tuple[float, float]:
     """How much further down and up the series would go if it kept its direction."""
-    if len(series) < _FEWEST_FOR_A_TREND or np.ptp(series) == 0:
+    if len(series) < ENOUGH_PARTITIONS or np.ptp(series) == 0:
         return 0, 0
     correlation = np.corrcoef(np.arange(len(series)), np.sort(series).searchsorted(series))[0, 1]
     if abs(correlation) < max(0.7, 2.1 / math.sqrt(len(series))):
@@ -88,26 +124,34 @@ def trend(series: Series) -> tuple[float, float]:
     return max(-change, 0), max(change, 0)
 
 
-def count_band(counts: Series, width: float) -> tuple[int, int]:
-    """Counts vary by factors. `width` 1 is for a bound that fails the run, and less for one that warns."""
+def count_band(counts: Series) -> tuple[int, int]:
+    """Counts vary by factors."""
     logs, seen = np.log(counts), len(counts)
     low, high = usual_range(logs)
     down, up = (min(change, math.log(20)) for change in trend(logs))
     drift = 0.5 * (high - low)
     # Arrivals at random vary by the root of their number. One partition cannot show how much they do.
-    chance = 2.5 / math.sqrt(counts.min()) if np.ptp(counts) or seen < _FEWEST_FOR_A_TREND else 0
-    least = math.exp(low - width * max(0.33 + 0.25 / seen, drift, chance) - down)
-    most = math.exp(high + width * max(0.5 + 0.35 / seen, drift, chance) + up)
+    chance = 2.5 / math.sqrt(counts.min()) if np.ptp(counts) or seen < ENOUGH_PARTITIONS else 0
+    least = math.exp(low - max(0.33 + 0.25 / seen, drift, chance) - down)
+    most = math.exp(high + max(0.5 + 0.35 / seen, drift, chance) + up)
     return max(int(downwards(min(least, 0.9 * counts.min()))), 1), math.ceil(upwards(max(most, 1.1 * counts.max())))
 
 
-def least_share(present: Series, rows: Series) -> float:
-    """The share of rows with a value below which a partition is unusual."""
-    shares = present / rows
-    typical, (low, _) = float(np.median(shares)), usual_range(shares)
-    smoothed = (present.sum() + 1) / (rows.sum() + 2)
-    chance = 3 * math.sqrt(smoothed * (1 - smoothed) / np.median(rows))
-    return min(float(shares.min()) - 0.01, low - max(typical - low, chance, (1 - typical) * typical / len(rows)) - 0.01)
+def least_share(odd: Series, rows: Series, burst: float = 0) -> float:
+    """The share of rows that must be ordinary. It is high enough, where odd ones are rare, to see a tenth turn odd."""
+    shares, typical_rows = odd / rows, float(np.median(rows))
+    usual = (odd.sum() + 1) / (rows.sum() + 2)
+    chance = math.sqrt(usual * (1 - usual) / typical_rows)
+    # Few partitions cannot show how much they differ.
+    unseen = usual * (1 - usual) / len(rows)
+    likely = max(shares.max() + burst, usual + 4 * max(chance, shares.std()) + unseen)
+    allowed = likely + max(0.015, 1 / typical_rows)
+    return math.floor(100 * (1 - float(allowed))) / 100
+
+
+def share_for_no_exception(rows: Series) -> float:
+    """`least_share` where no row was odd. Even in a tiny partition, half must hold."""
+    return max(least_share(np.zeros(len(rows)), rows.clip(1)), 0.5)
 
 
 def downwards(bound: float) -> float:

@@ -1,7 +1,6 @@
-"""Columns, volume, types, nulls, and columns that never cross."""
+"""Columns, volume, repeated rows, types, nulls, and columns that never cross."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import permutations
 
 import numpy as np
@@ -9,7 +8,20 @@ import numpy as np
 from prefect_dq.engine.column_types import word_for
 from prefect_dq.model.kinds import NUMBERS, Kind
 from prefect_dq.profile.columns import Column, Series
-from prefect_dq.profile.rules import Rule, across, count_band, critical, least_share, span, warning
+from prefect_dq.profile.rules import (
+    ENOUGH_PARTITIONS,
+    Rule,
+    across,
+    count_band,
+    critical,
+    first_of,
+    least_share,
+    percentages,
+    share_for_no_exception,
+    span,
+    tolerant,
+    warning,
+)
 
 # Each family's names in pandas, Spark and SQL, so that a wider or narrower type of the same family passes.
 _TYPE_NAMES: dict[Kind, tuple[str, str, str]] = {
@@ -19,24 +31,32 @@ _TYPE_NAMES: dict[Kind, tuple[str, str, str]] = {
     "boolean": ("bool BooleanDtype", "BooleanType", "BOOLEAN"),
     "naive time": ("datetime64[s] datetime64[ms] datetime64[us] datetime64[ns]", "", ""),
 }
-# A partition that has lost half of a column's values fails, with room for chance.
-_SHARE_OF_USUAL = 0.65
+_MOST_COLUMNS_OF_A_ROW = 12
+_BURST = 0.1
 
+_NOT_NULL = "column_values_to_not_be_null"
 _FEWEST_ROWS = 100
 _COLUMNS_FOR_EACH_PAIR = 3
 
 
 def table_rules(names: Sequence[str], is_every_column: bool, rows: Series) -> Iterator[Rule]:
     note = f"These {len(names):,} columns were there. Others are allowed."
-    yield critical("table_columns_to_match_set", note, column_set=list(names), exact_match=False)
+    yield critical("table_columns_to_match_set", note, column_set=list(names), exact_match=False).if_it_holds()
     if is_every_column:
         note = "These were all the columns, in this order."
         yield warning("table_columns_to_match_ordered_list", note, column_list=list(names)).if_it_holds()
     note = f"There were {span(rows)} rows{across(len(rows))}."
-    wide, narrow = count_band(rows, 1), count_band(rows, 0.6)
-    yield critical("table_row_count_to_be_between", note, min_value=wide[0], max_value=wide[1])
-    if narrow != wide:
-        yield warning("table_row_count_to_be_between", note, min_value=narrow[0], max_value=narrow[1])
+    least, most = count_band(rows)
+    yield critical("table_row_count_to_be_between", note, min_value=least, max_value=most)
+
+
+def repeats_rule(columns: Sequence[Column]) -> Iterator[Rule]:
+    """Against rows that were loaded twice, in a table with no key. The most varied columns stand for the row."""
+    varied = sorted((column for column in columns if column.distinct.max() > 1), key=lambda one: -one.distinct.sum())
+    names = [column.name for column in columns if column in varied[:_MOST_COLUMNS_OF_A_ROW]]
+    if len(names) > 1:
+        note = "These columns told the rows apart."
+        yield critical("compound_columns_to_be_unique", note, column_list=names).for_most_rows(0.3)
 
 
 def type_rule(column: Column, is_never_null: bool) -> Iterator[Rule]:
@@ -53,41 +73,52 @@ def type_rule(column: Column, is_never_null: bool) -> Iterator[Rule]:
     grade = critical if is_any_number or column.present.min() >= min(3, column.rows.min()) else warning
     if column.kind == "text" and set(seen) <= {"str"}:
         # No list of types admits the text of pandas 3 in GX.
-        rule = grade("column_values_to_be_of_type", note, column=column.name, type_="str")
-        yield rule if column.present.all() else rule.if_it_holds()
+        yield grade("column_values_to_be_of_type", note, column=column.name, type_="str").if_it_holds()
     elif names := list(dict.fromkeys((*seen, *alike))):
         yield grade("column_values_to_be_in_type_list", note, column=column.name, type_list=names).if_it_holds()
 
 
-def is_never_null(column: Column, identifies: bool, share_with_nulls: float) -> bool:
+def is_never_null(column: Column, identifies: bool, columns: Sequence[Column]) -> bool:
     """Where other columns have gaps, a complete one may have been lucky, above all a measure. Ids and dates are not."""
-    if (column.present < column.rows).any():
+    if column.nulls.any():
         return False
+    share_with_nulls = np.mean([other.nulls.any() for other in columns])
     if identifies or not share_with_nulls:
         return True
-    return column.kind != "float" and share_with_nulls < 0.35 and bool(column.rows.sum() >= 200)
+    return column.kind != "float" and bool(share_with_nulls < 0.35 and column.rows.sum() >= 200)
 
 
-def null_rules(column: Column, never_null: bool) -> Iterator[Rule]:
-    name, shares = column.name, column.present / column.rows
-    if is_complete := bool(shares.min() == 1):
-        note = f"None of {column.rows.sum():,} rows was null."
-        yield (critical if never_null else warning)("column_values_to_not_be_null", note, column=name)
-    else:
-        note = f"{span(np.round(100 - 100 * shares, 2), '%')} of rows were null{across(len(shares))}."
-    if never_null:
+def null_rules(column: Column, never_null: bool, columns: Sequence[Column]) -> Iterator[Rule]:
+    name, nulls, rows = column.name, column.nulls, column.rows
+    if not nulls.any():
+        mostly = None if never_null else share_for_no_exception(rows)
+        yield critical(_NOT_NULL, f"None of {rows.sum():,} rows was null.", column=name, mostly=mostly)
         return
+    if column.may_be_absent:
+        return
+    # Gaps that came in bursts, as cancellations do, will come in larger ones. Few partitions cannot rule that out.
+    comes_in_bursts = len(rows) < ENOUGH_PARTITIONS or np.var(nulls / rows) > 1.5 * np.mean(nulls / rows**2)
+    mostly = least_share(nulls, rows, _BURST if comes_in_bursts else 0)
+    note = f"{percentages(nulls / rows)} of rows were null{across(len(rows))}."
+    alone = [Rule(tolerant(critical(_NOT_NULL, note, column=name, mostly=mostly).spec))] if mostly > 0 else []
+    twin = _twin(column, columns)
+    if twin is None:
+        yield from alone
+        return
+    # However many rows lack both, few may lack just this one.
+    condition = {"type": "nullity", "column": {"name": twin.name}, "is_null": False}
+    paired = critical(_NOT_NULL, f"It was null where {twin.name} was.", column=name, row_condition=condition)
+    paired = paired.for_most_rows(max(least_share(nulls, rows) + 0.01, 0.9))
+    # One of the two must see both go missing.
+    is_first = (nulls.sum(), name) < (twin.nulls.sum(), twin.name)
+    yield from (*alone, paired) if is_first else (first_of(paired, *alone),)
 
-    def at_least(grade: Callable[..., Rule], share: float) -> Rule:
-        floor = math.floor(share * 100) / 100
-        return grade("column_proportion_of_non_null_values_to_be_between", note, column=name, min_value=floor)
 
-    usual = least_share(column.present, column.rows)
-    certain = min(usual, _SHARE_OF_USUAL * float(np.median(shares)))
-    if certain >= 0.01 and not column.may_be_absent:
-        yield at_least(critical, certain)
-    if not is_complete and usual - 0.03 > certain + 0.1:
-        yield at_least(warning, usual - 0.03)
+def _twin(column: Column, columns: Sequence[Column]) -> Column | None:
+    """Another column with about as many gaps in each partition, which may well be in the same rows."""
+    distances = {other: np.abs(other.nulls - column.nulls).sum() for other in columns if other is not column}
+    nearest = min(distances, key=distances.__getitem__, default=None)
+    return nearest if nearest and distances[nearest] <= column.nulls.sum() / 3 and column.nulls.sum() >= 5 else None
 
 
 # Columns that never cross, such as a low and a high. Nothing else notices when two such columns change places.
@@ -108,7 +139,7 @@ def order_rules(columns: Sequence[Column]) -> Iterator[Rule]:
             column_B=lower.name,
             or_equal=True,
             ignore_row_if="either_value_is_missing",
-            mostly=0.8,
+            mostly=share_for_no_exception(upper.rows),
         ).if_it_holds(mostly=1)
 
 

@@ -243,9 +243,7 @@ def test_a_relation_goes_through_a_flow(duck, prefect_server):
 
     good, bad = pickle.loads(pickle.dumps(nightly()))
     assert good.status == "passed"
-    assert "expect_column_values_to_be_in_type_list" in {
-        result.type for result in bad.validations[0].results if result.status == "failed"
-    }
+    assert {result.columns for result in bad.validations[0].results if result.status != "passed"} == {("shop",)}
 
 
 # Types

@@ -9,7 +9,8 @@ import polars as pl
 import pytest
 import sqlalchemy as sa
 
-from prefect_dq import ProjectError, SqlQuery, SqlTable, profile_data, validate
+from prefect_dq import ProjectError, SqlQuery, SqlTable, profile_data, split_rows, validate
+from tests.profile.flights import day_of_flights, for_one_carrier
 from tests.profile.orders import day_of_orders, orders
 
 FAULTS = {
@@ -63,7 +64,7 @@ def suite(request):
 
 def test_it_is_a_short_plain_suite_with_notes(suite):
     assert isinstance(suite, gx.ExpectationSuite)
-    assert len(suite.expectations) <= 6 * len(day_of_orders(0).columns)
+    assert len(suite.expectations) < 4 * len(day_of_orders(0).columns)
     assert all(one.notes and type(one).__module__.startswith("great_expectations.") for one in suite.expectations)
     assert {one.severity.value for one in suite.expectations} == {"critical", "warning"}
     assert passes_in_plain_gx(day_of_orders(1), suite)
@@ -80,6 +81,56 @@ def test_later_days_pass(suite):
 def test_faults_fail(suite, fault):
     assert status(day_of_orders(22), suite) == "passed"
     assert status(FAULTS[fault](day_of_orders(22)), suite) in ("failed", "errored")
+
+
+@pytest.fixture(scope="module")
+def for_flights():
+    return profile_data.fn({number: day_of_flights(number) for number in range(14)})
+
+
+@pytest.mark.parametrize("days", [1, 14])
+def test_delays_of_one_carrier_in_seconds_fail_every_day(days):
+    suite = profile_data.fn({number: day_of_flights(number) for number in range(days)})
+    later = {number: day_of_flights(number) for number in range(14, 44)}
+    spoilt = {number: for_one_carrier(frame, delay=frame.delay * 60) for number, frame in later.items()}
+    assert validate.fn(later, suite, on_failure="continue").success
+    batches = validate.fn(spoilt, suite, on_failure="continue").validations
+    assert {batch.status for batch in batches} == {"failed"}
+    failure = next(result for result in batches[0].results if result.status == "failed")
+    assert failure.columns == ("delay",)
+    assert "MQ" in str(failure.segments[0])
+
+
+SEGMENT_FAULTS = {
+    "smaller unit": lambda frame: for_one_carrier(frame, distance=frame.distance / 100),
+    "larger unit beside zeros": lambda frame: for_one_carrier(frame, fee=frame.fee * 100),
+    "sign": lambda frame: for_one_carrier(frame, distance=-frame.distance),
+    "nulls beside cancellations": lambda frame: for_one_carrier(frame, delay=np.nan),
+    "case": lambda frame: for_one_carrier(frame, plane=frame.plane.str.lower()),
+    "frozen": lambda frame: for_one_carrier(frame, plane="N100"),
+    "swapped": lambda frame: for_one_carrier(frame, distance=frame.delay.fillna(0), delay=frame.distance),
+    "lost": lambda frame: frame[frame.carrier != "MQ"],
+    "doubled": lambda frame: pd.concat([frame, frame[frame.carrier == "MQ"]], ignore_index=True),
+}
+
+
+@pytest.mark.parametrize("fault", SEGMENT_FAULTS)
+def test_faults_in_a_tenth_of_the_rows_fail(for_flights, fault):
+    assert status(day_of_flights(20), for_flights) == "passed"
+    assert status(SEGMENT_FAULTS[fault](day_of_flights(20)), for_flights) == "failed"
+
+
+def test_columns_that_are_null_together_may_not_vanish_together(for_flights):
+    frame = day_of_flights(20)
+    frame.loc[::2, ["delay", "air_time"]] = np.nan
+    assert status(frame, for_flights) == "failed"
+
+
+def test_a_split_keeps_the_usual_gaps_and_tails(for_flights):
+    frame = day_of_flights(20)
+    assert frame.delay.isna().any()
+    assert split_rows.fn(frame, for_flights).bad.empty
+    assert passes_in_plain_gx(frame, for_flights)
 
 
 def test_a_new_category_only_warns(generic):
@@ -154,6 +205,18 @@ def test_a_database_is_profiled_in_place(database_url):
     assert status(SqlTable(database_url, "orders"), suite, partition_by={"placed": "day"}) == "passed"
     results = validate.fn(SqlTable(database_url, "spoilt"), suite, on_failure="continue").validations[0].results
     assert {one.columns for one in results if one.status != "passed"} == {("amount",), ("status",)}
+
+
+def test_a_database_gives_the_suite_of_its_frame(database_url):
+    days = pd.concat([day_of_flights(number).assign(batch=number) for number in range(5)], ignore_index=True)
+    engine = sa.create_engine(database_url)
+    days.to_sql("flights", engine, index=False)
+    engine.dispose()
+    table = SqlTable(database_url, "flights")
+    in_place, in_memory = (profile_data.fn(data, partition_by="batch") for data in (table, days))
+    for column in ("carrier", "delay", "air_time", "fee", "plane"):
+        assert [one.type for one in about(in_place, column)] == [one.type for one in about(in_memory, column)]
+    assert status(table, in_place, partition_by="batch") == "passed"
 
 
 def awkward(random, rows):
