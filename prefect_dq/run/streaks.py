@@ -32,7 +32,7 @@ def _dated(dataset: Dataset, batches: Sequence[Validation], store: ResultStore, 
         return [run for run in in_order(found, report.started_at) if run[0] <= now], is_full
 
     earlier, is_full = runs(batches[0], limit=_GLANCE)
-    if is_full and (any(one.as_of for _, one in earlier) or not _last_run_tells(earlier)):
+    if is_full and not _last_run_tells(earlier):
         earlier, is_full = runs(batches[0])
     # The last run's failure may be among the batches that the index had no room for.
     is_crowded = is_full and len({time for time, _ in earlier}) < 2
