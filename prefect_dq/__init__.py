@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from prefect_dq.model.report import Report as Report
     from prefect_dq.sources.sql import SqlQuery as SqlQuery
     from prefect_dq.sources.sql import SqlTable as SqlTable
+    from prefect_dq.tasks.backtest import backtest_suite as backtest_suite
     from prefect_dq.tasks.clone import clone_project as clone_project
     from prefect_dq.tasks.clone import pull_repository as pull_repository
     from prefect_dq.tasks.data import create_runtime_batch_request as create_runtime_batch_request
@@ -45,6 +46,7 @@ _HOMES = {
     "SqlQuery": "sources.sql",
     "SqlTable": "sources.sql",
     "ValidationFailed": "model.errors",
+    "backtest_suite": "tasks.backtest",
     "clone_project": "tasks.clone",
     "create_runtime_batch_request": "tasks.data",
     "fetch_data": "tasks.data",

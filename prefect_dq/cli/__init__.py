@@ -19,6 +19,7 @@ _COMMANDS = {
     "run": "checking",
     "validate": "checking",
     "lint": "lint",
+    "backtest": "backtest",
     "list": "projects",
     "schema": "projects",
     "profile": "profile",
