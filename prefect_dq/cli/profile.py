@@ -38,7 +38,7 @@ class _AsksForData(click.Command):
     metavar="NAME[=PATH]",
     help="Look for foreign keys into this table. With no path, it lies beside the data.",
 )
-@click.option("--over-time/--no-over-time", default=False, help="Learn checks over time, which plain GX does not know.")
+@click.option("--over-time/--no-over-time", default=True, help="Learn checks over time, which plain GX does not know.")
 @option_flag("statement_timeout")
 @click.option("--overwrite", is_flag=True, help="Replace a suite of the same name.")
 def profile_command(data: str | None, name: str | None, project: Path | None, overwrite: bool, **flags: Any) -> None:

@@ -33,10 +33,10 @@ def with_checks_over_time(suite: Suite, columns: Sequence[Column], replay: Repla
         proposed += [*islice(_medians(columns), _MOST_OF_A_KIND), *islice(_null_rates(columns), _MOST_OF_A_KIND)]
     row_count, *others = _tolerant(proposed, replay)
     if row_count:
-        specs.insert(specs.index(fixed) + 1, row_count)
-        # One that had to be loosened may allow more than the fixed band does.
+        specs.insert((place := specs.index(fixed)) + 1, row_count)
+        # The table may now outgrow its ceiling. The floor stays for plain GX, which drops types that it does not know.
         if row_count.severity == "critical" and row_count.kwargs["tolerance"] == _TOLERANCES[0]:
-            specs.remove(fixed)
+            specs[place] = evolve(fixed, kwargs={"min_value": fixed.kwargs["min_value"]})
     return evolve(suite, expectations=(*specs, *filter(None, others), *islice(_freshness(columns), 1)))
 
 

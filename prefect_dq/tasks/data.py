@@ -192,7 +192,7 @@ def profile_data(
     per_file: bool = True,
     sensitive: str | Sequence[str] = (),
     references: Mapping[str, object] | None = None,
-    over_time: bool = False,
+    over_time: bool = True,
     context_root_dir: str | PathLike[str] | None = None,
     credentials: object = None,
     statement_timeout: float | None = None,
