@@ -100,7 +100,7 @@ class _Forecast:
     def band(self) -> Band:
         usual = self._around([level + self._effect for level in self._levels], self._why)
         precedents = (self._around([value], {cycle.name: cycle.slots[-1]}) for cycle, value in self._precedents)
-        found = self._leashed(self._widened(usual))
+        found = self._leashed(self._after_failures(usual))
         return next((one for one in chain([found], precedents) if one.holds(self._points[-1].value)), found)
 
     def first_of_its_kind(self) -> Unjudged | None:
@@ -127,8 +127,10 @@ class _Forecast:
         apart = departures(kept, cycle)
         alike = cycle.like_now(kept)
         if self._now < _YOUNG and len(alike) in ((1, 2) if self._times else (2,)):
-            self._precedents += [(cycle, kept[at]) for at in alike]
-        if (rest := without(cycle, kept, apart)) is None:
+            self._precedents += [(cycle, kept[at] + self._effect) for at in alike]
+        # The days of a first week differ from each other without being a cycle.
+        is_first_week = cycle is not self._cycles[0] and self._now < _YOUNG and not alike
+        if is_first_week or (rest := without(cycle, kept, apart)) is None:
             return series
         if alike:
             self._effect += median(apart[at] for at in alike)
@@ -211,15 +213,21 @@ class _Forecast:
         rate = (sum(rates) * rows + 1) / (len(rates) * rows + 2)
         return math.sqrt(rate * (1 - rate) / rows)
 
-    def _widened(self, found: Band) -> Band:
-        """Near misses show that a band is too narrow. Gross ones show nothing, however long they last."""
+    def _after_failures(self, found: Band) -> Band:
+        """Near misses show that a band is too narrow. After gross ones, a run must be less like them than like usual."""
         expected = self._levels[0] + self._effect
         centre, *limits = (self._scale.back(expected + side * _FIFTH * self._unit) for side in (0, -1, 1))
+        failed = [point.value for point in self._points[-8:-1] if not point.normal]
         down = max(min(centre - found.low, found.low - min(limits)), 0)
         up = max(min(found.high - centre, max(limits) - found.high), 0)
-        failed = (point.value for point in self._points[-8:-1] if not point.normal)
         share = sum(found.low - down <= value <= found.high + up for value in failed) / 7
-        return Band(found.low - share * down, found.high + share * up, found.why)
+        low, high = found.low - share * down, found.high + share * up
+        if len(failed) >= 2 and not all(point.normal for point in self._points[-3:-1]):
+            fault = median(failed)
+            halfway = max(abs(fault - centre) / 2, self._arguments["tolerance"] * abs(centre))
+            low = max(low, centre - halfway) if fault < min(limits) else low
+            high = min(high, centre + halfway) if fault > max(limits) else high
+        return Band(low, high, found.why)
 
     def _leashed(self, found: Band) -> Band:
         """A band follows a series only so far down from its best stretch, or a slow leak would lead it to nothing."""

@@ -138,6 +138,13 @@ def test_a_lasting_fault_never_becomes_normal(usual, factor, begins):
     assert verdicts(values)[begins:] == "X" * (140 - begins)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_lasting_fault_near_the_edge_of_the_band_does_not_slip_in(seed):
+    letters = verdicts(noisy([1000] * 35 + [1400] * 75 + [1000] * 5, 0.05, seed))
+    assert letters[35:110].count("X") >= 73
+    assert letters[110:] == "." * 5
+
+
 def test_a_fault_that_begins_on_the_first_weekend_fails_from_monday():
     assert all(
         letter == "X" for day, letter in enumerate(verdicts(noisy([1000] * 5 + [500] * 60))) if day > 6 and day % 7 < 5
