@@ -214,10 +214,11 @@ class _Forecast:
         return math.sqrt(rate * (1 - rate) / rows)
 
     def _after_failures(self, found: Band) -> Band:
-        """Near misses show that a band is too narrow. After gross ones, a run must be less like them than like usual."""
+        """Near misses show that a band is too narrow. After gross ones, a run must come over halfway back."""
         expected = self._levels[0] + self._effect
         centre, *limits = (self._scale.back(expected + side * _FIFTH * self._unit) for side in (0, -1, 1))
-        failed = [point.value for point in self._points[-8:-1] if not point.normal]
+        # A run may have failed for another check's sake.
+        failed = [point.value for point in self._points[-8:-1] if not point.normal and not found.holds(point.value)]
         down = max(min(centre - found.low, found.low - min(limits)), 0)
         up = max(min(found.high - centre, max(limits) - found.high), 0)
         share = sum(found.low - down <= value <= found.high + up for value in failed) / 7
