@@ -101,7 +101,7 @@ def _is_contained(column: Column, low: float | None, high: float | None) -> bool
     if low is None or high is None or len(column.bulk) < ENOUGH_PARTITIONS or column.present.sum() < 250:
         return False
     least, most = column.spread.min(), column.spread.max()
-    is_count = column.zero_is_apart and column.kind == "integer" and low == 1
+    is_count = column.zero_is_apart and column.kind == "integer" and low == 1 and column.present.sum() >= 5_000
     if column.zero_is_apart and not is_count:
         return False
     is_above = is_count or least > (low + column.bulk.min()) / 2
@@ -197,7 +197,8 @@ def _bulk_band(column: Column) -> Band:
     assert column.spread is not None and column.bulk is not None
     bulk, is_mirrored = _upright(column.bulk)
     spread = -column.spread[:, ::-1] if is_mirrored else column.spread
-    doubt = 1 + 1 / len(bulk) + 2 / math.sqrt(max(column.bulk_rows, 1))
+    seen, rows = len(bulk), max(column.bulk_rows, 1)
+    doubt = 1 + 1 / seen + 2 / math.sqrt(rows) + min(100 / (seen * rows), 2)
 
     def widened(points: Series, room: float, share: float) -> tuple[float, float]:
         """By `room` and a share of the distance from the median, and for the drift and the trend of that."""

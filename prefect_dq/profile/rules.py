@@ -139,19 +139,19 @@ def count_band(counts: Series) -> tuple[int, int]:
 
 def least_share(odd: Series, rows: Series, burst: float = 0) -> float:
     """The share of rows that must be ordinary. It is high enough, where odd ones are rare, to see a tenth turn odd."""
-    shares, typical_rows = odd / rows, float(np.median(rows))
+    shares, few_rows = odd / rows, float(np.quantile(rows, 0.1))
     usual = (odd.sum() + 1) / (rows.sum() + 2)
-    chance = math.sqrt(usual * (1 - usual) / typical_rows)
+    chance = math.sqrt(usual * (1 - usual) / few_rows)
     # Few partitions cannot show how much they differ.
     unseen = usual * (1 - usual) / len(rows)
     likely = max(shares.max() + burst, usual + 4 * max(chance, shares.std()) + unseen)
-    allowed = likely + max(0.015, 1 / typical_rows)
+    allowed = likely + max(0.015, 1 / few_rows)
     return math.floor(100 * (1 - float(allowed))) / 100
 
 
-def share_for_no_exception(rows: Series) -> float:
+def share_for_no_exception(rows: Series, burst: float = 0) -> float:
     """`least_share` where no row was odd. Even in a tiny partition, half must hold."""
-    return max(least_share(np.zeros(len(rows)), rows.clip(1)), 0.5)
+    return max(least_share(np.zeros(len(rows)), rows.clip(1), burst), 0.5)
 
 
 def downwards(bound: float) -> float:

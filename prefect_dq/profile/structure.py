@@ -91,13 +91,14 @@ def is_never_null(column: Column, identifies: bool, columns: Sequence[Column]) -
 def null_rules(column: Column, never_null: bool, columns: Sequence[Column]) -> Iterator[Rule]:
     name, nulls, rows = column.name, column.nulls, column.rows
     if not nulls.any():
-        mostly = None if never_null else share_for_no_exception(rows)
+        mostly = None if never_null else share_for_no_exception(rows, _BURST if rows.sum() < 500 else 0)
         yield critical(_NOT_NULL, f"None of {rows.sum():,} rows was null.", column=name, mostly=mostly)
         return
     if column.may_be_absent:
         return
-    # Gaps that came in bursts, as cancellations do, will come in larger ones. Few partitions cannot rule that out.
-    comes_in_bursts = len(rows) < ENOUGH_PARTITIONS or np.var(nulls / rows) > 1.5 * np.mean(nulls / rows**2)
+    # Gaps that came in bursts, as cancellations do, will come in larger ones. Little data cannot rule that out.
+    is_evident = len(rows) >= ENOUGH_PARTITIONS and nulls.sum() >= 30
+    comes_in_bursts = not is_evident or np.var(nulls / rows) > 1.5 * np.mean(nulls / rows**2)
     mostly = least_share(nulls, rows, _BURST if comes_in_bursts else 0)
     note = f"{percentages(nulls / rows)} of rows were null{across(len(rows))}."
     alone = [Rule(tolerant(critical(_NOT_NULL, note, column=name, mostly=mostly).spec))] if mostly > 0 else []
