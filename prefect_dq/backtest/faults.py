@@ -1,10 +1,13 @@
 """The faults that are planted in a clean batch, in all of its rows and in one segment."""
 
+import re
 from collections.abc import Collection, Hashable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+
+from prefect_dq.model.kinds import ISO_TIME
 
 _LEAST_CHANGE = 0.1  # of the rows that a fault is planted in
 _SEGMENT_SHARES = (0.05, 0.2)
@@ -26,9 +29,9 @@ class Fault(NamedTuple):
 
 
 def faults(
-    frame: pd.DataFrame, seed: int, *, spared: Collection[str] = (), private: Collection[str] = ()
+    frame: pd.DataFrame, seed: int, *, spared: Collection[str] = (), no_segments: Collection[str] = ()
 ) -> Iterator[Fault]:
-    """Each fault in each column that it suits. `spared` columns stay as they are, and `private` ones name no segment.
+    """Each fault in each column that it suits. `spared` columns stay as they are. `no_segments` name no segment.
 
     A column keeps its kind of type, so that a check of types cannot catch a fault by an accident of the planting.
     """
@@ -37,7 +40,7 @@ def faults(
     kinds = {name: _kind(frame[name]) for name in frame.columns if name not in spared and frame[name].notna().any()}
     half = np.arange(len(frame)) < len(frame) // 2
     places = [(None, np.full(len(frame), True))]
-    if chosen := _segment(frame, {name: kind for name, kind in kinds.items() if name not in private}, random):
+    if chosen := _segment(frame, {name: kind for name, kind in kinds.items() if name not in no_segments}, random):
         places.append((chosen, frame[chosen.column].isin([chosen.value]).to_numpy()))  # type: ignore[arg-type]
     for segment, rows in places:
         # A source that goes wrong loses all of its rows or values. A whole batch loses half, which is harder to see.
@@ -68,6 +71,7 @@ def _segment(frame: pd.DataFrame, kinds: dict[str, str], random: np.random.Gener
             if kind in wanted and len(counts := frame[name].value_counts(sort=False)) <= _MOST_CATEGORIES
             for value, count in counts.items()
             if count >= _FEWEST_SEGMENT_ROWS and _SEGMENT_SHARES[0] <= count / len(frame) <= _SEGMENT_SHARES[1]
+            if not re.fullmatch(ISO_TIME, str(value))  # an hour of one day is no category
         ]
         if found:
             return found[random.integers(len(found))]

@@ -77,11 +77,12 @@ def _tested(run: Run, seed: int, max_rows: int) -> Backtest:
 
 def _with_faults(result: Backtest, replay: Replay, copies: Sequence[Copy], shown: Sequence[Validation]) -> Backtest:
     private = {name for copy in copies for name in _private(replay, copy)}
+    fleeting = {name for name in copies[0].frame.columns if not _recurs(name, copies)}
     keys = {column.casefold() for one in replay.validations for column in one.identifier_columns.values()}
 
     def plant(copy: Copy) -> Iterator[Fault]:
         spared = [name for name in copy.frame.columns if name.casefold() in keys]
-        return faults(copy.frame, result.seed * len(shown) + copy.place, spared=spared, private=private)
+        return faults(copy.frame, result.seed * len(shown) + copy.place, spared=spared, no_segments=private | fleeting)
 
     planted: dict[FaultKey, Planted] = {}
     untried: dict[int, str] = {}
@@ -103,6 +104,12 @@ def _with_faults(result: Backtest, replay: Replay, copies: Sequence[Copy], shown
     found = suggest(replay, copies, plant, missed, private) if missed else {}
     suggested = (evolve(one, suggestion=found.get(key)) for key, one in planted.items())
     return evolve(result, faults=tuple(suggested), untried=tuple(untried.values()))
+
+
+def _recurs(column: str, copies: Sequence[Copy]) -> bool:
+    """Whether some value is in every copy. A rule for a load's id, say, would never apply again."""
+    held = [set(copy.frame[column].dropna().astype(str)) for copy in copies if column in copy.frame]
+    return bool(set.intersection(*held))
 
 
 def _private(replay: Replay, copy: Copy) -> set[str]:

@@ -81,6 +81,12 @@ def test_no_suggestion_fails_a_partition_that_it_was_not_learned_from(plain):
     assert "None found." in result.to_markdown()
 
 
+def test_a_value_that_belongs_to_one_partition_is_no_segment():
+    frame = orders(3).drop(columns="shop").assign(load=lambda rows: "load " + (rows.index // 10).astype(str))
+    result = backtested(PRICE, data=frame)
+    assert {one.segment["column"] for one in result.faults if one.segment} == {"quantity"}
+
+
 def test_it_is_seeded(plain):
     assert backtested(PRICE) == plain != backtested(PRICE, seed=1)
 

@@ -45,7 +45,7 @@ def test_a_fault_that_changes_nothing_is_not_planted():
     assert {fault.kind for fault in faults(FRAME, 0) if fault.columns == ("zero",)} == {"nulls"}
 
 
-def test_spared_columns_stay_and_private_ones_name_no_segment():
-    planted = list(faults(FRAME, 0, spared=["price"], private=["shop"]))
+def test_spared_columns_stay_and_barred_ones_name_no_segment():
+    planted = list(faults(FRAME, 0, spared=["price"], no_segments=["shop"]))
     assert all(fault.segment is None and "price" not in fault.columns for fault in planted)
     assert any(fault.columns == ("shop",) for fault in planted)
