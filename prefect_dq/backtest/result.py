@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from attrs import asdict, frozen
 
-from prefect_dq.model.report import markup
+from prefect_dq.model.report import RunStatus, markup
 from prefect_dq.model.report.text import Code, Text, counted, join, listed, name, text, value, visible
 from prefect_dq.model.suite import Document
 
@@ -19,7 +19,7 @@ _TABLE_BYTES = 45_000
 class Alarm:
     """One expectation that did not pass in the replay, or with no `position`, a problem of whole partitions."""
 
-    status: Literal["failed", "warned", "errored"]
+    status: RunStatus
     position: int | None  # in the suite, from 0
     expectation: str | None
     reason: str | None
@@ -98,7 +98,7 @@ class Backtest:
     def headline(self) -> str:
         failed = f"{self.partitions - self.passed:,} of {counted(self.partitions, 'past partition')} did not pass."
         caught = f"It caught {_of([fault.status == 'caught' for fault in self.faults])} planted faults."
-        return " ".join(filter(None, [self.problem, failed, self.faults and caught]))
+        return " ".join(filter(None, [self.problem, failed, caught if self.faults else None]))
 
     def footnote(self) -> str:
         spoilt = counted(len({fault.partition for fault in self.faults}), "partition")

@@ -13,7 +13,7 @@ from prefect_dq.engine.outcome import Outcome, json_value
 from prefect_dq.model.errors import ProjectError, masked_errors
 from prefect_dq.model.options import Options
 from prefect_dq.model.partitions import PartitionBy
-from prefect_dq.model.report import Severity, Validation
+from prefect_dq.model.report import RunStatus, Severity, Validation
 from prefect_dq.model.report.findings import partition_name
 from prefect_dq.model.report.masking import Sensitive
 from prefect_dq.model.report.sentences import title
@@ -130,11 +130,12 @@ def _alarms(validations: Sequence[Validation], fail_on: Severity) -> tuple[Alarm
     for validation in validations:
         raised = []
         if validation.problem:
-            status = "errored" if validation.status == "errored" else "failed"
-            raised.append(Alarm(status, None, None, prose(validation.problem)))
+            raised.append(Alarm(validation.status, None, None, prose(validation.problem)))
         for at, one in enumerate(validation.results):
             if one.status in ("failed", "errored"):
-                status = "errored" if one.status == "errored" else "failed" if one.stops(fail_on) else "warned"
+                status: RunStatus = (
+                    "errored" if one.status == "errored" else "failed" if one.stops(fail_on) else "warned"
+                )
                 raised.append(Alarm(status, at, titles.setdefault(at, title(one)), one.error and prose(one.error)))
         for alarm in raised:
             found.setdefault(alarm, []).append(partition_name(validation))
