@@ -264,7 +264,7 @@ def _least_share(known: Series, present: Series) -> float:
     """With room for chance, and for half as many orphans again: a reference that lags falls further behind."""
     usual = 1 - known.sum() / present.sum()
     chance = 3 * math.sqrt(usual * (1 - usual) / np.median(present)) + 1 / np.median(present)
-    return math.floor(100 * min((known / present).min() - 0.01, 1 - 1.5 * usual - chance)) / 100
+    return math.floor(100 * float(min((known / present).min() - 0.01, 1 - 1.5 * usual - chance))) / 100
 
 
 def _words(name: str) -> list[str]:
