@@ -70,7 +70,7 @@ def against_band(
         return Point(time, value, record.rows, is_normal)
 
     points = [point(record, measure.value, measure.is_normal) for record, measure in earlier]
-    measured = arguments["statistic"] if check.over_time == "statistic" else check.over_time
+    measured = arguments["statistic"] if check.over_time == "statistic" else str(check.over_time)
     expected = band(points, now := point(batch, current, True), measured, arguments, together)
     if isinstance(expected, Unjudged):
         # A baseline tells of the data as it was before a new normal.
@@ -84,7 +84,7 @@ def against_band(
         "observed_value": current,
         "details": {"history": history | ({"why": expected.why} if expected.why else {})},
     }
-    return evolve(result, status="passed" if expected.low <= current <= expected.high else "failed", result=found)
+    return evolve(result, status="passed" if expected.holds(current) else "failed", result=found)
 
 
 def _best(choices: Iterable[Iterator[Earlier]], least: int) -> list[Earlier]:

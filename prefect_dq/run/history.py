@@ -46,6 +46,7 @@ _MASKED_PARTITION = (
     "Name it by other columns, or pass per=[] to compare all partitions with each other."
 )
 _ACCEPTED = "It was accepted as the new normal, so its history starts again."
+_DATED = "The batch has a date in its name, so only earlier dates count."
 _REPORTED = "An earlier run reported this, and newer data has come since, so now it only warns."
 
 
@@ -129,11 +130,10 @@ class History:
             return errored(result, f"`per` names {unknown!r}, which is not among the batch's identifiers ({known}).")
         if self._unreadable:
             return errored(result, self._unreadable)
-        has_past = self._store is not None or len(self._together) > 1
-        if problem := _lost_to_masking(check, result, stored, batch, as_stored) if has_past else NO_STORE:
+        record, lines = self._batches[position]._replace(rows=batch.rows), self._lines[position]
+        if problem := _lost_to_masking(check, result, stored, batch, as_stored) if lines.has_past else NO_STORE:
             return against_baseline(check, result) or errored(result, problem)
 
-        record, lines = self._batches[position]._replace(rows=batch.rows), self._lines[position]
         choices = lines.choices(record, like, _per(check))
         if is_schema:
             verdict = against_last_schema(check, result, [*choices, lines.whole.before(record.time, like)])
@@ -144,6 +144,8 @@ class History:
         was_accepted = before and before.state == "accepted" and _same(before.value, verdict.result["observed_value"])
         if was_accepted or (verdict.status == "failed" and self._accepts):
             return waiting(verdict, _ACCEPTED, **{NEW_NORMAL: True})
+        if verdict.status == "skipped" and record.is_dated:
+            return evolve(verdict, skip_reason=f"{verdict.skip_reason} {_DATED}")
         return verdict
 
     def _noted(self, position: int, batch: Validation) -> Validation:
@@ -176,7 +178,7 @@ class History:
         for at, (check, result) in enumerate(zip(self._checks, batch.results, strict=True)):
             if result.awaits_history:
                 is_schema = check.over_time == "schema"
-                found = self._measured[position][1].results[at].result["observed_value"]
+                found = self._measured[position][1].results[at].result["observed_value"]  # with no type masked
                 now = measure_of(recorded(result, found) if is_schema else result)
                 if (before := self._last_run_of(position, now)) and before.is_normal:
                     self._rewritten[self._lines[position].own, now.subject] += (

@@ -66,6 +66,7 @@ class Lines(NamedTuple):
     whole: Timeline  # the asset, or its family
     per: Mapping[tuple[str, ...], Timeline]
     watched: Sequence[Timeline]  # these only tell which names are new in each run
+    has_past: bool  # in a store, or among the dates of its own run
 
     def put(self, record: Record) -> None:
         for line in {self.own, self.peers or self.own, self.whole, *self.per.values(), *self.watched}:
@@ -109,7 +110,8 @@ class Past:
             tuple(one): self._line(names, apart_from - {*one}, () if dates <= {*one} else dates & {*one})
             for one in pers
         }
-        return Lines(own, None if peers is own else peers, self._lines[None], per, watched)
+        has_past = self._store is not None or (batch.is_dated and len(self._times) > 1)
+        return Lines(own, None if peers is own else peers, self._lines[None], per, watched, has_past)
 
     def keep(self) -> None:
         if store := self._store:

@@ -2,16 +2,22 @@
 
 import shutil
 from datetime import date, timedelta
+from itertools import count
 
+import great_expectations as gx
 import pandas as pd
 import pytest
+from attrs import evolve
 
 from prefect_dq import SqlTable, create_runtime_batch_request, write_data
 from prefect_dq.expectations import ExpectColumnStatisticToBeUsual as Statistic
 from prefect_dq.expectations import ExpectTableRowCountToBeUsual as RowCount
 from prefect_dq.expectations import ExpectTableSchemaToBeUnchanged as Schema
+from prefect_dq.model.options import Options
 from prefect_dq.model.partitions import Partitioning
 from prefect_dq.outputs import measures
+from prefect_dq.run.execution import execute
+from prefect_dq.run.jobs import suite_run
 from prefect_dq.storage import local
 
 ROWS = [RowCount(min_runs=3)]
@@ -42,7 +48,9 @@ def learned_from(report):
 
 @pytest.fixture(params=["as_of", "partition", "file", "with a run's id"])
 def on_day(request, check, tmp_path):
-    def run(number, rows, suite=ROWS, columns=(), ids=iter(range(999)), **options):  # noqa: B008
+    ids = count()
+
+    def run(number, rows, suite=ROWS, columns=(), **options):
         data = trips(rows, number, **dict(columns))
         if request.param == "file":
             data = write_data.fn(data, tmp_path / f"trips_{day(number)}.parquet")
@@ -88,9 +96,21 @@ def test_one_run_is_judged_by_its_own_past(check, form, stored, tmp_path, sqlite
         data, how = tmp_path / "landing", {"per_file": True}
     for _ in range(2):
         report = check(data, ROWS, **how, **({} if stored else {"store": False}))
-        assert sorted((one.rows, one.status) for one in report.validations if one.status != "warned") == [
-            *((20, "failed"), (100, "passed"), (102, "passed"))
-        ]
+        judged = [(one.rows, one.status) for one in report.validations if one.status != "warned"]
+        assert sorted(judged) == [(20, "failed"), (100, "passed"), (102, "passed")]
+
+
+def test_a_spark_table_is_judged_by_its_own_past(check, spark):
+    frame = spark.sql("SELECT date_add(DATE '2025-03-01', int(id / 100)) AS at FROM range(420)")
+    assert marks(check(frame, ROWS, **BY_DAY, store=False)) == "ssspf"
+
+
+def test_hours_are_in_order_and_may_each_have_a_history(check):
+    frame = pd.concat([table(*[rows] * 4, hour=hour) for hour, rows in ((3, 10), (12, 500))])
+    how = {"partition_by": ["hour", ("at", "day")], "store": False}
+    assert marks(check(frame, [RowCount(min_runs=3, per=["hour"])], **how)) == "sssp" * 2
+    files = {f"2025-03-01T{hour:02}": trips(100 + hour) for hour in (2, 0, 1, 3)}
+    assert learned_from(check(files, ROWS, store=False)) == [100, 101, 102]
 
 
 def test_vendors_of_one_day_are_no_past(check):
@@ -124,12 +144,6 @@ def test_a_repair_of_an_early_day_replaces_it(check):
 
 @pytest.mark.parametrize("store", [False, "store"])
 def test_a_chosen_date_takes_its_past_from_the_table(store, tmp_path):
-    from attrs import evolve
-
-    from prefect_dq.model.options import Options
-    from prefect_dq.run.execution import execute
-    from prefect_dq.run.jobs import suite_run
-
     run = suite_run(table(100, 100, 100, 100, 20, 500), ROWS, Options(store=store and tmp_path))
     split = evolve(Partitioning.of({"at": "day"}), chosen={"year": 2025, "month": 3, "day": 5})
     [job] = run.jobs
@@ -194,8 +208,6 @@ def test_a_baseline_judges_until_there_is_a_history(check):
 
 
 def test_a_baseline_judges_a_sensitive_statistic_and_in_plain_gx(check):
-    import great_expectations as gx
-
     usual = Statistic(column="fare", baseline={"max_value": 4321})
     report = check(trips(3).assign(fare=9876.0), [usual], sensitive="fare")
     assert marks(report) == "f"
