@@ -147,7 +147,7 @@ def variety_rule(column: Column) -> Rule | None:
     rule = critical("column_unique_value_count_to_be_between", note, column=column.name, min_value=2)
     # Few partitions cannot show that a value which fills most rows never fills them all.
     is_dominated = column.kind in NUMBERS and column.spread is not None and not np.diff(column.spread[:, 1:4]).all()
-    if column.may_be_absent or (is_dominated and len(column.rows) < 5 and column.rows.min() < 500):
+    if column.may_be_absent or (is_dominated and len(column.rows) < ENOUGH_PARTITIONS and column.rows.min() < 500):
         return None
     if least >= _SURELY_VARIED:
         return rule
@@ -177,6 +177,13 @@ def pattern_rule(column: Column) -> Iterator[Rule]:
     tried = [(shape, "this shape", 0.8)] if shape else []
     tried.append((case, _CASES[case], 0.1))
     yield first_of(*(_matching(column, regex, words).for_most_rows(least) for regex, words, least in tried))
+
+
+def demands_letters(column: Column, has_set: bool) -> bool:
+    """Whether its set or its shape would refuse numbers in place of its text."""
+    if has_set:
+        return all(any(map(str.isalpha, value)) for value in column.sample)
+    return not column.is_sensitive and any(map(str.isalpha, _shape(column.sample) or ""))
 
 
 def _matching(column: Column, regex: str, words: str) -> Rule:

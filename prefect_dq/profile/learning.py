@@ -92,7 +92,8 @@ def _column_rules(column: Column, is_moving: bool, columns: Sequence[Column]) ->
     elif column.sample and not is_settled:
         of_values += categories.pattern_rule(column)
     # Bounds admit no text, and words no numbers. Elsewhere only the type tells.
-    if is_key or not of_values or (column.sample and not any(map(str.isalpha, column.sample[0]))):
+    is_strict = any(rule.spec.severity == "critical" for rule in of_values)
+    if is_key or not is_strict or (column.sample and not categories.demands_letters(column, is_settled)):
         yield from structure.type_rule(column, never_null)
     yield from structure.null_rules(column, never_null, columns)
     if key:

@@ -25,6 +25,8 @@ FAULTS = {
     "constant flag": lambda frame: frame.assign(gift=False),
     "dropped": lambda frame: frame.drop(columns="email"),
     "retyped number": lambda frame: frame.astype({"order_id": str}),
+    "retyped measure": lambda frame: frame.astype({"amount": str}),
+    "retyped text": lambda frame: frame.assign(email=frame.index),
     "retyped time": lambda frame: frame.astype({"placed": str}),
     "swapped numbers": lambda frame: frame.assign(amount=frame.weight.fillna(800), weight=frame.amount),
     "swapped times": lambda frame: frame.assign(placed=frame.shipped, shipped=frame.placed),
