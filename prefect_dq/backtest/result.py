@@ -60,7 +60,7 @@ class Backtest:
     @property
     def caught(self) -> float:
         """The share of the planted faults that failed the suite. It is 0 if none could be planted."""
-        return 1 - len(self.misses) / len(self.faults) if self.faults else 0.0
+        return (len(self.faults) - len(self.misses)) / len(self.faults) if self.faults else 0.0
 
     @property
     def false_alarm_rate(self) -> float:
