@@ -153,10 +153,10 @@ def test_split_rows_judges_the_good_rows(tmp_path):
 
 
 def test_a_database_measures_in_its_one_scan(check, sqlite_url):
-    run_sql(sqlite_url, "CREATE TABLE t (fare REAL)", "INSERT INTO t VALUES (1), (2), (NULL)")
+    run_sql(sqlite_url, "CREATE TABLE t (fare REAL)", "INSERT INTO t VALUES " + ", ".join(["(1), (2), (NULL)"] * 100))
     suite = [RowCount(min_runs=2), NullRate(column="fare", min_runs=2), Statistic(column="fare", min_runs=2)]
     assert [check(SqlTable(sqlite_url, "t"), suite).status for _ in range(3)] == ["warned", "warned", "passed"]
-    run_sql(sqlite_url, "INSERT INTO t VALUES (90), (90), (90)")
+    run_sql(sqlite_url, "INSERT INTO t VALUES " + ", ".join(["(90)"] * 300))
     results = check(SqlTable(sqlite_url, "t"), suite).validations[0].results
     assert {(result.status, result.engine) for result in results} == {("failed", "sql")}
 
