@@ -139,13 +139,13 @@ class _Measure(OwnVerdict, BatchExpectation, ABC):
 
 
 class _Usual(_Measure, ABC):
-    """A number lies in a band around the median of the last good runs.
+    """A number lies in the band that the last good runs give, with their cycles and trend.
 
     Args:
         window: How many of the last good runs make the band.
         min_runs: With fewer, the result is `skipped`.
         deviations: The band's half-width, in robust standard deviations. It is widened while runs are few.
-        tolerance: The least half-width, as a share of the median.
+        tolerance: The least half-width, as a share of the expected value.
         by_weekday: Compare only with runs for the same day of the week.
         timezone: The zone in which a run's weekday is taken.
         per: The batch identifiers whose values each have their own history. By default, those that recur.

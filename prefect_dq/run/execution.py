@@ -113,7 +113,8 @@ def _dates_before(
     split, moments = job.batch.partitioning, [moment for one in chosen if (moment := moment_of(one))]
     if not (split and split.chooses and moments):
         return []
-    steady = {name: part for name, part in split.chosen.items() if undated({name: json_value(part)})[name] != "*"}
+    spelt = json_value(split.chosen)
+    steady = {name: split.chosen[name] for name, part in undated(spelt).items() if part == spelt[name]}
     if split.window is None and steady == split.chosen:
         return []
     measuring = [check for check in checks if check.over_time]
