@@ -46,7 +46,7 @@ class Rule:
         return [self, *(self.otherwise.choices() if self.otherwise else ())]
 
 
-def revised(spec: ExpectationSpec, more_notes: str = "", **kwargs: object) -> ExpectationSpec:
+def revised(spec: ExpectationSpec, more_notes: str = "", /, **kwargs: object) -> ExpectationSpec:
     return evolve(spec, kwargs={**spec.kwargs, **kwargs}, notes=f"{spec.notes} {more_notes}".strip())
 
 
