@@ -32,7 +32,6 @@ class Measure(NamedTuple):
     arguments: str
     value: Any
     state: State
-    reported: str | None = None  # of a failure: the latest time in the run that first reported it
 
     @property
     def is_normal(self) -> bool:
@@ -159,6 +158,12 @@ class Book:
             ], quarters
         except (ValueError, TypeError, zlib.error):
             raise SourceError(f"Cannot read the history in {self._file()}. Delete it to start afresh.") from None
+
+
+def own_runs(store: ResultStore, batch: Validation) -> list[Record]:
+    """The stored runs on this very asset and partition, by the time of the run and not by a date in the name."""
+    runs = store.recent(batch.suite, batch.asset, batch.identifiers, limit=2 * KEPT)
+    return [Record(one.as_of or time, False, {}, one.rows, _measures_in(one)) for time, one in runs[::-1]]
 
 
 def in_order(records: Iterable[Record]) -> list[Record]:

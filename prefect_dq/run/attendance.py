@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from itertools import pairwise
 
 from attrs import evolve, field, frozen
@@ -14,7 +14,7 @@ from prefect_dq.model.care import owner_in
 from prefect_dq.model.errors import SourceError
 from prefect_dq.model.report import Result, Validation
 from prefect_dq.model.report.text import digest
-from prefect_dq.outputs.names import day_of, lasting, moment_of, stamp, undated
+from prefect_dq.outputs.names import day_of, lasting, moment_of, stamp, time_of, undated
 from prefect_dq.outputs.store import ResultStore
 from prefect_dq.run.delivery import result_store
 from prefect_dq.run.history import ACCEPT
@@ -28,10 +28,12 @@ Identifiers = Mapping[str, object]
 Attendance = dict[str, set[str]]
 
 _RUNS = 30
+_WEEK = 7
 _TIMES = ""  # the key in the stored file that says what time each mark is for
+_UNKNOWN = "0"  # starts the stamp of a run whose time is not known, so that it comes before all others
 _ACCEPTED = "{}"  # stands among the partitions of a run whose absences were accepted
 _ABSENT = (
-    "A partition or file that came in each earlier run is absent. Check the job that delivers it. "
+    "A partition or file that always came is absent. Check the job that delivers it. "
     f"If it need not come, run once with the parameter {ACCEPT}."
 )
 
@@ -98,8 +100,10 @@ class _Roll:
                 }
         due = _regulars(known | found, now, least)
         due &= known[now] if _ACCEPTED in known.get(now, ()) else due
-        days = sorted(filter(None, (day_of(identifiers) for _, identifiers in self.present)))
+        days = sorted({moment.date() for moment, _ in self.present if moment})
         missed = [one for name in sorted(due - came) if _is_due(one := json.loads(name), days)]
+        gaps = set(_gaps(days, [time for time in known if time <= now], least)) - set(map(day_of, missed))
+        missed += [{"day": str(day)} for day in sorted(gaps)]
         if missed and run.options.parameters.get(ACCEPT) is not True:
             return missed
         found[now] = came | ({_ACCEPTED} if missed else known.get(now, set()) & {_ACCEPTED})
@@ -176,13 +180,24 @@ def _is_due(identifiers: Identifiers, days: list[date]) -> bool:
     return day is None or (bool(days) and days[0] < day < days[-1])
 
 
+def _gaps(days: list[date], called: list[str], least: int) -> Iterator[date]:
+    """The first day of each gap in a series that came daily. A recorded run has seen those before its dates."""
+    seen = {time_of(time).date() for time in called if time[0] != _UNKNOWN}
+    oldest, unbroken = min(seen, default=date.min), 0
+    for count, (day, following) in enumerate(pairwise(days), 1):
+        unbroken += 1
+        if (due := day + timedelta(days=1)) < following:
+            if unbroken >= max(min(count, _RUNS), least, _WEEK) and oldest < following and following not in seen:
+                yield due
+            unbroken = 0
+
+
 # In the store, each partition has a mark for each run since it first came: 1 if it came, else 0.
 
 
 def _unpacked(content: bytes | None) -> Attendance:
     marks: dict[str, str] = json.loads(content or "{}")
-    # Runs whose time is not known come before all others.
-    unknown = [f"0{number:03}" for number in range(max(map(len, marks.values()), default=0))]
+    unknown = [f"{_UNKNOWN}{number:03}" for number in range(max(map(len, marks.values()), default=0))]
     times = marks.pop(_TIMES).split() if _TIMES in marks else unknown
     return {
         time: {name for name, its in marks.items() if len(its) >= back and its[-back] == "1"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
+from math import isclose
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -37,6 +38,11 @@ def is_by_history(result: Result) -> bool:
     return result.status in ("passed", "failed") and "baseline" not in result.result.get("details", {})
 
 
+def is_same(one: object, other: object) -> bool:
+    """A database may add up in another order each time."""
+    return isclose(one, other) if is_number(one) and is_number(other) else one == other
+
+
 # Whether a number lies in the band of earlier batches.
 
 
@@ -64,9 +70,12 @@ def against_band(
 ) -> Result:
     arguments, current = check.judge.arguments, result.result["observed_value"]
     earlier, zone = _best(choices, arguments["min_runs"]), ZoneInfo(arguments["timezone"])
+    # With no day to tell them apart, a run that repeats a failed value may be a retry, and gets the same band.
+    while earlier and not _has_a_day(batch) and _failed_with(current, earlier[-1]):
+        batch = earlier.pop().record
 
     def point(record: Record, value: float, is_normal: bool) -> Point:
-        time = record.time if record.is_dated or is_a_day(record.time) else record.time.astimezone(zone)
+        time = record.time if _has_a_day(record) else record.time.astimezone(zone)
         return Point(time, value, record.rows, is_normal)
 
     points = [point(record, measure.value, measure.is_normal) for record, measure in earlier]
@@ -85,6 +94,14 @@ def against_band(
         "details": {"history": history | ({"why": expected.why} if expected.why else {})},
     }
     return evolve(result, status="passed" if expected.holds(current) else "failed", result=found)
+
+
+def _has_a_day(record: Record) -> bool:
+    return record.is_dated or is_a_day(record.time)
+
+
+def _failed_with(value: float, earlier: Earlier) -> bool:
+    return earlier.measure.state == "failed" and is_same(earlier.measure.value, value)
 
 
 def _best(choices: Iterable[Iterator[Earlier]], least: int) -> list[Earlier]:

@@ -1,11 +1,10 @@
 """Judges what the checks over time measured in a run's batches, oldest first, each against those before it."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property, partial
-from math import isclose
 
 from attrs import evolve
 
@@ -13,8 +12,8 @@ from prefect_dq.engine.check import Check
 from prefect_dq.model.errors import SourceError
 from prefect_dq.model.report import Result, Validation
 from prefect_dq.model.report.text import is_number
-from prefect_dq.outputs.measures import NEW_NORMAL, Measure, Record, Series, measure_of, record_of
-from prefect_dq.outputs.names import family_of
+from prefect_dq.outputs.measures import NEW_NORMAL, Measure, Record, Series, measure_of, own_runs, record_of
+from prefect_dq.outputs.names import family_of, moment_of
 from prefect_dq.outputs.store import ResultStore
 from prefect_dq.run.comparing import (
     against_band,
@@ -22,13 +21,14 @@ from prefect_dq.run.comparing import (
     against_last_schema,
     errored,
     is_by_history,
+    is_same,
     recorded,
     waiting,
     without_a_number,
 )
 from prefect_dq.run.delivery import kept_in, result_store
 from prefect_dq.run.jobs import Job, Run
-from prefect_dq.run.past import Lines, Past, Per, Timeline
+from prefect_dq.run.past import Earlier, Lines, Past, Per, Timeline
 from prefect_dq.run.verdicts import Masks, judged, muted
 
 ACCEPT = "accept_new_normal"  # the name of a run's parameter
@@ -47,7 +47,6 @@ _MASKED_PARTITION = (
 )
 _ACCEPTED = "It was accepted as the new normal, so its history starts again."
 _DATED = "The batch has a date in its name, so only earlier dates count."
-_REPORTED = "An earlier run reported this, and newer data has come since, so now it only warns."
 
 
 class History:
@@ -78,7 +77,8 @@ class History:
             except SourceError as error:
                 self._unreadable = str(error)
         for position in sorted(self._batches, key=lambda position: self._batches[position].time):
-            found[position] = self._noted(position, self.tried(position, self._checks, found[position]))
+            found[position] = self.tried(position, self._checks, found[position])
+            self._note(position, found[position])
         return [self._with_status(batch) for batch in found[self._unchecked :]]
 
     def tried(self, position: int, checks: Sequence[Check], batch: Validation) -> Validation:
@@ -103,12 +103,11 @@ class History:
         return batch if batch.rows is None else self._status_of(batch)
 
     def _look_up(self) -> None:
-        run_time = self._run.options.as_of or self._run.started_at
         assets: dict[Series, dict[int, Validation]] = {}
         for position, (_, batch) in enumerate(self._measured):
             if batch.results:
                 stored = self._masks(batch)
-                self._batches[position] = record_of(stored, run_time)
+                self._batches[position] = record_of(stored, self._run_time)
                 assets.setdefault(Series(stored.suite, family_of(stored) or stored.asset), {})[position] = stored
         pers = [per for check in self._checks if (per := _per(check)) is not None]
         for whole, batches in assets.items():
@@ -134,42 +133,41 @@ class History:
         if problem := _lost_to_masking(check, result, stored, batch, as_stored) if lines.has_past else NO_STORE:
             return against_baseline(check, result) or errored(result, problem)
 
+        together = max(self._together[record.time], len(self._measured[position][0].batch.listing))
+
+        def against(choices: Iterable[Iterator[Earlier]], now: Record) -> Result:
+            if is_schema:
+                return against_last_schema(check, result, choices)
+            return against_band(check, result, now, choices, together)
+
         choices = lines.choices(record, like, _per(check))
-        if is_schema:
-            verdict = against_last_schema(check, result, [*choices, lines.whole.before(record.time, like)])
-        else:
-            together = max(self._together[record.time], len(self._measured[position][0].batch.listing))
-            verdict = against_band(check, result, record, choices, together)
+        verdict = against([*choices, lines.whole.before(record.time, like)] if is_schema else choices, record)
+        if self._store and not is_by_history(verdict) and record.is_dated and not moment_of(evolve(batch, asset="")):
+            # A file that is overwritten under one dated name never gets an earlier date.
+            runs = Timeline(own_runs(self._store, as_stored)).before(self._run_time, like)
+            by_runs = against([runs], record._replace(time=self._run_time, is_dated=False))
+            verdict = by_runs if is_by_history(by_runs) else verdict
         before = self._last_run_of(position, like)
-        was_accepted = before and before.state == "accepted" and _same(before.value, verdict.result["observed_value"])
+        was_accepted = before and before.state == "accepted" and is_same(before.value, verdict.result["observed_value"])
         if was_accepted or (verdict.status == "failed" and self._accepts):
             return waiting(verdict, _ACCEPTED, **{NEW_NORMAL: True})
         if verdict.status == "skipped" and record.is_dated:
             return evolve(verdict, skip_reason=f"{verdict.skip_reason} {_DATED}")
         return verdict
 
-    def _noted(self, position: int, batch: Validation) -> Validation:
-        """Puts the batch in its timelines, for the later ones. A failure that is old news is made a warning."""
+    def _note(self, position: int, batch: Validation) -> None:
+        """Puts the batch in its timelines, for the later ones."""
         if self._unreadable:
-            return batch
-        lines, latest = self._lines[position], self._latest
-        results, measures = list(batch.results), []
-        for at, (check, stored) in enumerate(zip(self._checks, self._masks(batch).results, strict=True)):
+            return
+        lines, measures = self._lines[position], []
+        for check, result, stored in zip(self._checks, batch.results, self._masks(batch).results, strict=True):
             value = stored.result.get("observed_value")
-            if not check.over_time or not (is_number(value) or isinstance(value, list)):
-                continue
-            measure = measure_of(stored, batch.status in ("passed", "warned"))
-            before = self._last_run_of(position, measure)
-            if before and not is_by_history(results[at]) and self._rewritten[lines.own, measure.subject] > 0:
-                measure = before
-            elif measure.state == "failed":
-                reported = before.reported if before and _same(before.value, value) else None
-                measure = measure._replace(reported=reported or (latest if position >= self._unchecked else None))
-                results[at] = _old_news(results[at]) if reported and reported < latest else results[at]
-            measures.append(measure)
+            if check.over_time and (is_number(value) or isinstance(value, list)):
+                measure = measure_of(stored, batch.status in ("passed", "warned"))
+                stays = not is_by_history(result) and self._rewritten[lines.own, measure.subject] > 0
+                measures.append((self._last_run_of(position, measure) if stays else None) or measure)
         if measures:
             lines.put(self._batches[position]._replace(measures=tuple(measures)))
-        return evolve(batch, results=tuple(results))
 
     def _count_changes(self, position: int, batch: Validation) -> None:
         """A table whose past days have nearly all changed agrees with itself, so its first days must stay as stored."""
@@ -182,7 +180,7 @@ class History:
                 now = measure_of(recorded(result, found) if is_schema else result)
                 if (before := self._last_run_of(position, now)) and before.is_normal:
                     self._rewritten[self._lines[position].own, now.subject] += (
-                        -1 if _same(before.value, now.value) else 1
+                        -1 if is_same(before.value, now.value) else 1
                     )
 
     def _last_run_of(self, position: int, like: Measure) -> Measure | None:
@@ -198,9 +196,9 @@ class History:
     def _together(self) -> Counter[datetime]:
         return Counter(batch.time for batch in self._batches.values())
 
-    @cached_property
-    def _latest(self) -> str:
-        return max(self._together).astimezone(UTC).isoformat()
+    @property
+    def _run_time(self) -> datetime:
+        return self._run.options.as_of or self._run.started_at
 
     @cached_property
     def _store(self) -> ResultStore | None:
@@ -209,16 +207,6 @@ class History:
 
 def _per(check: Check) -> Per:
     return None if check.problem or check.over_time in (None, "schema") else check.judge.arguments["per"]
-
-
-def _same(one: object, other: object) -> bool:
-    """A database may add up in another order each time."""
-    return isclose(one, other) if is_number(one) and is_number(other) else one == other
-
-
-def _old_news(result: Result) -> Result:
-    severity = "warning" if result.severity == "critical" else result.severity
-    return evolve(result, severity=severity, notes=" ".join(filter(None, (result.notes, _REPORTED))))
 
 
 def _lost_to_masking(

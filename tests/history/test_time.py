@@ -1,6 +1,7 @@
 """A batch is judged by those that stand for an earlier time, whenever they were run."""
 
 import shutil
+import zlib
 from datetime import date, timedelta
 from itertools import count
 
@@ -118,13 +119,63 @@ def test_vendors_of_one_day_are_no_past(check):
     assert marks(check(frame, ROWS, partition_by=["vendor", ("at", "day")], store=False)) == "e" * 6
 
 
-def test_an_incident_fails_its_own_night_and_warns_in_later_ones(check):
+def test_an_incident_fails_each_run_until_it_is_accepted(check):
     sizes = [100] * 4 + [20]
-    assert [check(table(*sizes), ROWS, **BY_DAY).status for _ in range(2)] == ["failed"] * 2
-    later = check(table(*sizes, 100), ROWS, **BY_DAY)
-    assert (later.status, marks(later)) == ("warned", "ssspfp")
-    assert "An earlier run reported this" in later.to_markdown()
-    assert check(table(*sizes[:-1], 5, 100, 100), ROWS, **BY_DAY).status == "failed"
+    nights = [table(*sizes), table(*sizes, 100), pd.concat([table(*sizes, 100), trips(100).assign(at=pd.NaT)])]
+    assert [check(night, ROWS, **BY_DAY).status for night in nights for _ in range(2)] == ["failed"] * 6
+    assert check(table(*sizes, 100), ROWS, **BY_DAY, **ACCEPT).success
+    assert marks(check(table(*sizes, *[100] * 4), ROWS, **BY_DAY)) == "ssspssspp"
+    assert marks(check(table(*sizes, *[100] * 4, 20), ROWS, **BY_DAY)).endswith("ppf")
+
+
+@pytest.mark.parametrize(
+    "sizes", [[1000, 1010, 990, 1005, 995, 1002, 998, 1007, 993, 1001, 900], [*[100] * 5, 40, 40] * 4 + [40]]
+)
+def test_no_number_of_retries_makes_a_failure_pass(check, sizes):
+    for rows in sizes[:-1]:
+        check(trips(rows), ROWS)
+    assert "".join(marks(check(trips(sizes[-1]), ROWS)) for _ in range(9)) == "f" * 9
+
+
+def test_a_file_that_is_overwritten_under_a_dated_name_is_judged_by_its_runs(check, tmp_path):
+    def statuses(rows, columns=(), **options):
+        file = write_data.fn(trips(rows, **dict(columns)), tmp_path / "sales_2025-03.csv")
+        return "".join(one.status[0] for one in check(file, [*ROWS, Schema()], **options).validations[0].results)
+
+    assert [statuses(rows) for rows in (100, 101, 102, 103, 10, 10)] == ["ss", "sp", "sp", "pp", "fp", "fp"]
+    assert statuses(104, {"tip": 1}) == "pf"
+    assert [statuses(10, **ACCEPT), statuses(11)] == ["sp", "sp"]
+
+
+def absent_days(report):
+    return [one.identifiers["day"] for one in report.validations if not one.rows]
+
+
+def test_a_day_that_never_came_fails_until_it_is_accepted(check):
+    sizes = [5] * 8 + [0, 0, 5]
+    assert absent_days(check(table(*sizes), ROWS, **BY_DAY, store=False)) == [str(day(8))]
+    assert check(table(*sizes[:9]), ROWS, **BY_DAY).success
+    for more in (0, 0, 1):
+        report = check(table(*sizes, *[5] * more), ROWS, **BY_DAY)
+        assert (report.status, absent_days(report)) == ("failed", [str(day(8))])
+    assert check(table(*sizes), ROWS, **BY_DAY, **ACCEPT).success
+    assert [absent_days(check(table(*sizes, *[5] * more), ROWS, **BY_DAY)) for more in (0, 1, 40, 41)] == [[]] * 4
+    assert absent_days(check(table(*sizes, *[5] * 41, 0, 5), ROWS, **BY_DAY)) == [str(day(52))]
+
+
+def test_a_table_without_sundays_misses_none(check):
+    assert check(table(*[5, 0, 5, 5, 5, 5, 5] * 6), ROWS, **BY_DAY).success
+
+
+def test_the_measures_hold_no_sensitive_value(check, tmp_path):
+    frame, suite = table(*[5] * 4, who="Zebedee", pay=987654.0), [*ROWS, Schema(), Statistic(column="pay")]
+    for keys in ([], ["who"]):
+        check(frame, suite, partition_by=[*keys, ("at", "day")], sensitive=["who", "pay"])
+    files = (file.read_bytes() for file in tmp_path.rglob("measures/*"))
+    kept = b"".join(zlib.decompress(content) for content in files if content)  # locks are empty
+    assert b"2025-03-04" in kept
+    assert b"Zebedee" not in kept
+    assert b"987654" not in kept
 
 
 @pytest.mark.parametrize("suite", [[Statistic(column="fare", min_runs=3)], [Schema()]], ids=["unit", "column"])
