@@ -193,7 +193,9 @@ def _public_identifiers(batch: Validation) -> Mapping[str, object]:
 
 
 def _heading(part: Section, batches: Sequence[Validation], values: bool) -> str:
-    names = list(dict.fromkeys(filter(None, (_batch_name(batch, values) for batch in batches))))
+    # A table's first days wait for a history, and must not crowd out the one that failed.
+    failed_first = sorted(batches, key=lambda batch: batch.status == "warned")
+    names = list(dict.fromkeys(filter(None, (_batch_name(batch, values) for batch in failed_first))))
     more = f" and {len(names) - _MOST_BATCHES:,} more" if len(names) > _MOST_BATCHES else ""
     sources = {one.source for one in batches}
     where = [_file_name(*sources) if len(sources) == 1 else "", "; ".join(names[:_MOST_BATCHES]) + more]

@@ -17,6 +17,7 @@ from prefect_dq.expectations import ExpectTableSchemaToBeUnchanged as Schema
 from prefect_dq.model.options import Options
 from prefect_dq.model.partitions import Partitioning
 from prefect_dq.outputs import measures
+from prefect_dq.outputs.message import message_of
 from prefect_dq.run.execution import execute
 from prefect_dq.run.jobs import suite_run
 from prefect_dq.storage import local
@@ -161,6 +162,10 @@ def test_a_day_that_never_came_fails_until_it_is_accepted(check):
     assert check(table(*sizes), ROWS, **BY_DAY, **ACCEPT).success
     assert [absent_days(check(table(*sizes, *[5] * more), ROWS, **BY_DAY)) for more in (0, 1, 40, 41)] == [[]] * 4
     assert absent_days(check(table(*sizes, *[5] * 41, 0, 5), ROWS, **BY_DAY)) == [str(day(52))]
+
+
+def test_a_first_runs_message_names_the_day_that_failed(check):
+    assert f"(day={day(4)};" in message_of(check(table(*[100] * 4, 20), ROWS, **BY_DAY)).summary
 
 
 def test_a_table_without_sundays_misses_none(check):
