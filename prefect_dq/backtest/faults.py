@@ -131,4 +131,4 @@ def _nullable(values: pd.Series) -> pd.Series:
 def _changed_share(old: pd.Series, new: pd.Series) -> float:
     both = (old.notna() & new.notna()).to_numpy()
     unequal = old[both].to_numpy(object) != new[both].to_numpy(object)
-    return float((unequal.sum() + (old.isna() != new.isna()).sum()) / len(old))
+    return float((unequal.sum() + (old.isna().to_numpy() != new.isna().to_numpy()).sum()) / len(old))

@@ -178,4 +178,4 @@ def _ends(validations: Sequence[Validation]) -> list[datetime | None]:
     least = _DAY if any("day" in one.identifiers for one in validations) else min(steps, default=_DAY)
     is_in_months = least.days >= 28 and all(start.day == 1 for start in filter(None, starts))
     length = pd.DateOffset(months=round(least.days / 30.4)) if is_in_months else least
-    return [start and (pd.Timestamp(start) + length).to_pydatetime() - timedelta.resolution for start in starts]
+    return [start and (pd.Timestamp(start) + length - timedelta.resolution).to_pydatetime() for start in starts]

@@ -1,6 +1,7 @@
 """One backtest: the replay, the faults in a few partitions that passed, and what would catch the misses."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from numbers import Integral
 
 import numpy as np
 from attrs import evolve
@@ -34,8 +35,9 @@ def backtest(
     seed: int,
     max_rows: int,
 ) -> Backtest:
-    if not isinstance(seed, int) or seed < 0:
-        raise ProjectError(f"seed is {seed!r}. Give a whole number, from 0.")
+    for name, number in (("seed", seed), ("max_rows", max_rows)):
+        if not isinstance(number, Integral) or number < 0:
+            raise ProjectError(f"{name} is {number!r}. Give a whole number, from 0.")
     options = evolve(options, store=False, as_of=None)
     run = suite_run(data, suite, options, project, partition_by, not partition_by and not isinstance(data, Mapping))
     if run.unfound:
@@ -46,7 +48,7 @@ def backtest(
         if batch.partitioning is None:
             raise ProjectError("A backtest needs partitions. Pass `partition_by` (--partition-by), a folder or a dict.")
     with masked_errors(Masks(run).names):
-        return _tested(run, seed, max_rows)
+        return _tested(run, int(seed), max_rows)
 
 
 def _tested(run: Run, seed: int, max_rows: int) -> Backtest:
@@ -108,7 +110,7 @@ def _with_faults(result: Backtest, replay: Replay, copies: Sequence[Copy], shown
 
 def _recurs(column: str, copies: Sequence[Copy]) -> bool:
     """Whether some value is in every copy. A rule for a load's id, say, would never apply again."""
-    held = [set(copy.frame[column].dropna().astype(str)) for copy in copies if column in copy.frame]
+    held = [set(map(str, copy.frame[column].dropna())) for copy in copies if column in copy.frame]
     return bool(set.intersection(*held))
 
 

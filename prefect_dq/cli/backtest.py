@@ -1,6 +1,7 @@
 """`prefect-dq backtest`."""
 
 import json
+import math
 import sys
 from contextlib import redirect_stdout
 from itertools import groupby
@@ -38,6 +39,8 @@ def backtest_command(suite: str, min_caught: float, max_false_alarms: float, as_
     """
     from prefect_dq.backtest.testing import backtest
 
+    if math.isnan(min_caught + max_false_alarms):  # which lies in any range, and would let every suite pass
+        raise click.UsageError("--min-caught and --max-false-alarms take a share from 0 to 1.")
     data = named_data(*(flags.pop(name) for name in ("data", "table", "query", "read")))
     options = Options.of({name: flags.pop(name) for name in _OPTIONS})
     with redirect_stdout(sys.stderr):  # plugins may print, which must not spoil the JSON

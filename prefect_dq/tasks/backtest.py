@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from prefect.logging import get_run_logger
 
 from prefect_dq.backtest.result import Backtest
-from prefect_dq.compat.prefect import call_sync
 from prefect_dq.model import limits
+from prefect_dq.model.errors import DeliveryFailed
 from prefect_dq.model.options import Folder, Names
 from prefect_dq.model.partitions import PartitionBy
 from prefect_dq.model.report import Severity
-from prefect_dq.model.report.markdown import artifact_key, escape
 from prefect_dq.run.ledger import inherited
-from prefect_dq.tasks.finish import in_a_run
+from prefect_dq.tasks.finish import create_artifact, in_a_run
 from prefect_dq.tasks.signatures import uncached_task
 
 
@@ -64,15 +63,8 @@ def backtest_suite(
         logger = get_run_logger()
         (logger.warning if result.problem else logger.info)("%s", result.headline())
         if options.publish:
-            _publish(result)
+            try:
+                create_artifact(f"backtest-{result.name}", result.headline(), result.to_markdown())
+            except DeliveryFailed as error:
+                raise DeliveryFailed(f"{result.headline()}\nNot delivered. The artifact: {error}") from None
     return result
-
-
-def _publish(result: Backtest) -> None:
-    from prefect import artifacts
-
-    key = artifact_key(f"backtest-{result.name}")
-    try:
-        call_sync(artifacts.create_markdown_artifact, result.to_markdown(), key, escape(result.headline()))
-    except Exception as error:  # whose words may quote the artifact and its cell values
-        get_run_logger().warning("Not delivered. The artifact: %s.", type(error).__name__)

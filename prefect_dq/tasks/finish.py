@@ -41,7 +41,7 @@ def send(
         has_ui = (flow_run.ui_url or "").startswith(("http://", "https://"))  # a temporary server has none
         report = evolve(report, flow_run_id=flow_run.id, flow_run_url=flow_run.ui_url if has_ui else None)
         if run.options.publish and current_gate() is None:
-            outputs["The artifact"] = lambda report: create_artifact(report, render(report))
+            outputs["The artifact"] = lambda report: create_artifact(report.name, headline(report), render(report))
         outputs["The event"] = announce
     return deliver(run, report, outputs, keep=not summary, hold=not summary and _is_backfill(run))
 
@@ -113,7 +113,7 @@ def publish_report(report: Report) -> UUID | None:
     if not in_a_run():
         return None
     try:
-        return create_artifact(report, report.to_markdown())
+        return create_artifact(report.name, headline(report), report.to_markdown())
     except DeliveryFailed as error:
         raise DeliveryFailed(f"{headline(report)}\nNot delivered. The artifact: {error}", report) from None
 
@@ -122,19 +122,19 @@ def in_a_run() -> bool:
     return TaskRunContext.get() is not None or FlowRunContext.get() is not None
 
 
-def create_artifact(report: Report, markdown: str) -> UUID:
+def create_artifact(name: str, description: str, markdown: str) -> UUID:
     from prefect import artifacts
 
     create = partial(call_sync, artifacts.create_markdown_artifact)
     try:
-        created: UUID = create(markdown, artifact_key(report.name), escape(headline(report)))
+        created: UUID = create(markdown, artifact_key(name), escape(description))
     except Exception as error:
         status = getattr(getattr(error, "response", None), "status_code", None)
         cause = f"answered {status}" if status else f"could not be reached ({type(error).__name__})"
     else:
         return created
     # Raised out here, as the API's error may quote the artifact and its cell values.
-    raise DeliveryFailed(f"The Prefect API {cause}. Check the server and its limits.", report)
+    raise DeliveryFailed(f"The Prefect API {cause}. Check the server and its limits.")
 
 
 def announce(report: Report) -> None:

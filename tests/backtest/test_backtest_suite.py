@@ -14,7 +14,7 @@ from prefect import flow
 from prefect.client.schemas.filters import ArtifactFilter
 from prefect.runtime import flow_run
 
-from prefect_dq import ProjectError, SqlTable, backtest_suite, quality_gate, validate
+from prefect_dq import DeliveryFailed, ProjectError, SqlTable, backtest_suite, quality_gate, validate
 from prefect_dq.cli import main
 from tests.checking import between, expect, not_null
 
@@ -233,6 +233,31 @@ def test_data_without_partitions_is_refused():
         backtested(PRICE, partition_by=None)
 
 
+@pytest.mark.parametrize("wrong", [{"seed": -1}, {"max_rows": None}, {"max_rows": "5"}])
+def test_what_is_no_whole_number_is_refused(wrong):
+    with pytest.raises(ProjectError, match="Give a whole number"):
+        backtested(PRICE, **wrong)
+
+
+def test_awkward_columns_and_the_last_day_of_the_calendar():
+    frame = orders(3).astype({"placed": "datetime64[s]"})
+    frame.loc[:9, "placed"] = np.datetime64("9999-12-31")
+    frame = frame.assign(digest=b"\xff", quantity=pd.arrays.SparseArray(frame.quantity))
+    result = backtested(PRICE, data=frame, seed=np.int64(1))
+    assert (result.to_dict()["seed"], result.passed) == (1, 4)
+    assert statuses(result, "flipped sign", "price") == {"caught"}
+
+
+def test_an_artifact_that_is_not_published_raises(prefect_server, monkeypatch):
+    def refuse(markdown, *_):
+        raise ConnectionError(markdown)
+
+    monkeypatch.setattr("prefect.artifacts.create_markdown_artifact", refuse)
+    with pytest.raises(DeliveryFailed, match=r"planted faults.\nNot delivered") as raised:
+        flow(lambda: backtest_suite(orders(3), [PRICE], partition_by=BY_DAY))()
+    assert "north" not in str(raised.value)
+
+
 def test_in_a_gate_it_publishes_an_artifact_and_counts_for_nothing(prefect_server, tmp_path):
     @flow
     def review():
@@ -271,6 +296,11 @@ def command(folder, expectation, *flags):
 def test_exit_codes_with_json_alone_on_standard_output(tmp_path, expectation, flags, code):
     done = command(tmp_path, expectation, "--json", *flags)
     assert (done.exit_code, json.loads(done.stdout)["partitions"], bool(done.stderr)) == (code, 5, bool(code))
+
+
+@pytest.mark.parametrize("flag", ["--min-caught", "--max-false-alarms"])
+def test_a_threshold_that_nothing_could_miss_is_refused(tmp_path, flag):
+    assert command(tmp_path, PRICE, flag, "nan").exit_code == 2
 
 
 def test_the_printed_suggestions_can_be_pasted(tmp_path):
