@@ -179,6 +179,14 @@ def pattern_rule(column: Column) -> Iterator[Rule]:
     yield first_of(*(_matching(column, regex, words).for_most_rows(least) for regex, words, least in tried))
 
 
+def length_rule(column: Column) -> Iterator[Rule]:
+    """A code that was cut short, or lost its leading zeros, keeps its shape."""
+    length, *others = set(map(len, column.sample))
+    if not others and len(column.sample) >= 10:
+        note = "Every value had this length."
+        yield warning("column_value_lengths_to_equal", note, column=column.name, value=length).if_it_holds()
+
+
 def demands_letters(column: Column, has_set: bool) -> bool:
     """Whether its set or its shape would refuse numbers in place of its text."""
     if has_set:

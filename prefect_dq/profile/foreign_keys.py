@@ -43,13 +43,7 @@ _NAMES_NO_TABLE = {"dim", "table", "tbl", "data", "dataset", "lookup", "ref", "m
 # What the key says better, and what would fail when the reference grows.
 _REPLACED = {
     f"expect_column_{ending}"
-    for ending in (
-        "values_to_be_in_set",
-        "values_to_be_between",
-        "quantile_values_to_be_between",
-        "median_to_be_between",
-        "stdev_to_be_between",
-    )
+    for ending in ("values_to_be_in_set", "values_to_be_between", "value_lengths_to_equal", "stdev_to_be_between")
 }
 
 

@@ -91,9 +91,12 @@ def _column_rules(column: Column, is_moving: bool, columns: Sequence[Column]) ->
         of_values += numbers.range_rules(column, is_settled) if is_open else numbers.sign_rule(column, columns)
     elif column.sample and not is_settled:
         of_values += categories.pattern_rule(column)
+        of_values += categories.length_rule(column) if is_open and not key else ()
     # Bounds admit no text, and words no numbers. Elsewhere only the type tells.
     is_strict = any(rule.spec.severity == "critical" for rule in of_values)
-    if is_key or not is_strict or (column.sample and not categories.demands_letters(column, is_settled)):
+    admits_fractions = column.kind == "integer" and never_null and not is_settled
+    admits_numbers = column.sample and not categories.demands_letters(column, is_settled)
+    if is_key or not is_strict or admits_fractions or admits_numbers:
         yield from structure.type_rule(column, never_null)
     yield from structure.null_rules(column, never_null, columns)
     if key:

@@ -90,7 +90,7 @@ def range_rules(column: Column, has_set: bool) -> Iterator[Rule]:
     )
     if has_set or not _is_contained(column, low, high):
         yield rule.for_most_rows(0.5)
-        yield from () if has_set else _outer_rule(column)
+        yield from _outer_rule(column)
     else:
         yield rule
 

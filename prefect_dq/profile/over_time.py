@@ -34,9 +34,10 @@ def with_checks_over_time(suite: Suite, columns: Sequence[Column], replay: Repla
     row_count, *others = _tolerant(proposed, replay)
     if row_count:
         specs.insert((place := specs.index(fixed)) + 1, row_count)
-        # The table may now outgrow its ceiling. The floor stays for plain GX, which drops types that it does not know.
+        # The table may now outgrow its ceiling. That still warns, and so fails plain GX, which has no other.
         if row_count.severity == "critical" and row_count.kwargs["tolerance"] == _TOLERANCES[0]:
-            specs[place] = evolve(fixed, kwargs={"min_value": fixed.kwargs["min_value"]})
+            floor, ceiling = (evolve(fixed, kwargs={edge: fixed.kwargs[edge]}) for edge in ("min_value", "max_value"))
+            specs[place : place + 1] = floor, evolve(ceiling, severity="warning")
     return evolve(suite, expectations=(*specs, *filter(None, others), *islice(_freshness(columns), 1)))
 
 

@@ -91,8 +91,11 @@ def is_never_null(column: Column, identifies: bool, columns: Sequence[Column]) -
 def null_rules(column: Column, never_null: bool, columns: Sequence[Column]) -> Iterator[Rule]:
     name, nulls, rows = column.name, column.nulls, column.rows
     if not nulls.any():
-        mostly = None if never_null else share_for_no_exception(rows, _BURST if rows.sum() < 500 else 0)
-        yield critical(_NOT_NULL, f"None of {rows.sum():,} rows was null.", column=name, mostly=mostly)
+        note = f"None of {rows.sum():,} rows was null."
+        yield (critical if never_null else warning)(_NOT_NULL, note, column=name)
+        if not never_null:
+            mostly = share_for_no_exception(rows, _BURST if rows.sum() < 500 else 0)
+            yield critical(_NOT_NULL, f"{note} A few may be.", column=name, mostly=mostly)
         return
     if column.may_be_absent:
         return

@@ -66,7 +66,7 @@ def suite(request):
 
 def test_it_is_a_short_plain_suite_with_notes(suite):
     assert isinstance(suite, gx.ExpectationSuite)
-    assert len(suite.expectations) < 4 * len(day_of_orders(0).columns)
+    assert len(suite.expectations) < 4.5 * len(day_of_orders(0).columns)
     assert all(one.notes for one in suite.expectations)
     assert {one.severity.value for one in suite.expectations} == {"critical", "warning"}
     assert passes_in_plain_gx(day_of_orders(1), suite)
@@ -283,3 +283,29 @@ def test_a_column_of_mostly_zeros_may_hold_a_few_more_values():
 
     suite = profile_data.fn({seed: visits(seed, 0.05) for seed in range(14)})
     assert [status(visits(99, 0.2) * factor, suite) for factor in (1, 100)] == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "verdict"),
+    [
+        ("items", 999_999, "failed"),
+        ("items", -3, "failed"),
+        ("age", 30.5, "failed"),
+        ("price", np.nan, "warned"),
+        ("postcode", "501", "warned"),
+    ],
+)
+def test_a_single_bad_row_does_not_pass_unseen(column, value, verdict):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "items": random.integers(1, 9, 1_000),
+            "age": random.integers(18, 90, 1_000),
+            "price": random.uniform(5, 50, 1_000),
+            "postcode": [f"{code:05}" for code in random.integers(400, 900, 1_000)],
+            "rebate": random.choice([1.5, np.nan], 1_000),
+        }
+    )
+    suite = profile_data.fn(frame)
+    assert status(frame, suite) == "passed"
+    assert status(frame.assign(**{column: [value, *frame[column][1:]]}), suite) == verdict

@@ -65,9 +65,13 @@ def test_with_no_store_the_fixed_band_judges(suite):
     assert [verdicts(batch, suite)[0] for batch in batches] == ["passed", "passed", "failed", "failed"]
 
 
-def test_gx_types_alone_still_hold_a_floor_but_the_table_may_grow(suite):
-    floor = next(one for one in suite.expectations if one.expectation_type == "expect_table_row_count_to_be_between")
-    assert (floor.min_value, floor.max_value) == (over_time(suite)[USUAL_COUNT, None].baseline["min_value"], None)
+def test_gx_types_alone_still_hold_the_band_but_its_ceiling_only_warns(suite):
+    floor, ceiling = (
+        one for one in suite.expectations if one.expectation_type == "expect_table_row_count_to_be_between"
+    )
+    baseline = over_time(suite)[USUAL_COUNT, None].baseline
+    assert (floor.min_value, floor.max_value, floor.severity.value) == (baseline["min_value"], None, "critical")
+    assert (ceiling.max_value, ceiling.severity.value) == (baseline["max_value"], "warning")
 
 
 def test_the_whole_table_is_its_own_history(suite):
