@@ -189,6 +189,10 @@ class _Forecast:
         elif self._arguments["tolerance"] and self._measure != "null_rate" and usual:
             chance = 0.1 * self._unit / math.sqrt(usual)
         seen = _scatter({at: error / luck[at] for at, error in errors.items()})
+        # No tolerance widens a band around zero, which a series that often moves would then never meet again.
+        moves = [abs(error) for error in errors.values() if error]
+        if not seen and not self._unit and len(moves) >= max(len(errors) / 4, 2):
+            seen = min(moves)
         return luck[self._now] * math.hypot(seen, chance / math.sqrt(len(errors)))
 
     def _around(self, levels: Sequence[float], why: Mapping[str, Any]) -> Band:

@@ -3,7 +3,7 @@ from datetime import date, timedelta
 
 import pandas as pd
 
-from prefect_dq.expectations import ExpectTableRowCountToBeUsual
+from prefect_dq.expectations import ExpectColumnStatisticToBeUsual, ExpectTableRowCountToBeUsual
 from prefect_dq.outputs.message import message_of
 
 
@@ -38,3 +38,14 @@ def test_a_table_that_stops_growing_fails_from_the_third_run(check):
     assert [report.status for report in reports[5:]] == ["passed"] * 5 + ["failed"] * 2
     assert "it has grown by about 1% a run" in reports[7].to_markdown()
     assert "it always grew, and has stood still" in reports[-1].to_markdown()
+
+
+def test_a_statistic_that_is_mostly_zero_may_move_if_it_often_did(check):
+    def statuses(*delays):
+        frame = days([1] * len(delays)).assign(delay=delays)
+        suite = [ExpectColumnStatisticToBeUsual(column="delay", statistic="median")]
+        report = check(frame, suite, partition_by={"at": "day"}, store=False)
+        return [one.status for one in report.validations[5:]]
+
+    assert statuses(0, 0, 7.5, 0, -1, -3, -2, 129) == ["passed", "passed", "failed"]
+    assert statuses(0, 0, 7.5, 0, 0, -3) == ["failed"]
