@@ -16,6 +16,7 @@ _COUNTS = ("rows", "distinct_count")
 _AVERAGES = ("mean", "median", "stdev", "null_rate")  # which chance moves more in fewer rows
 _YOUNG = 100  # a history of fewer runs is known from its start
 _HOURS = 200  # runs that are searched for cycles where there are several a day: over a week of hourly ones
+_FEW_ROWS = 200
 _LEAST_CHANGE_IN_NULL_RATE = 0.01
 _TENTH, _FIFTH, _THIRD = (-math.log(1 - 1 / parts) for parts in (10, 5, 3))
 
@@ -25,6 +26,7 @@ class Point(NamedTuple):
     value: float
     rows: int | None = None  # that it was measured on
     normal: bool = True
+    spread: float | None = None  # the standard deviation of those rows, kept for a median
 
 
 class Band(NamedTuple):
@@ -193,7 +195,19 @@ class _Forecast:
         moves = [abs(error) for error in errors.values() if error]
         if not seen and not self._unit and len(moves) >= max(len(errors) / 4, 2):
             seen = min(moves)
-        return luck[self._now] * math.hypot(seen, chance / math.sqrt(len(errors)))
+        return luck[self._now] * max(math.hypot(seen, chance / math.sqrt(len(errors))), self._median_error(usual))
+
+    def _median_error(self, rows: float) -> float:
+        """A median of few rows can sit still for weeks and then jump between two usual values, so runs understate it.
+
+        Only good runs tell how the rows spread, since a fault would widen its own band.
+        """
+        good = (self._points[at] for at in _last(self._arguments["window"], self._normal))
+        spreads = [one.spread / (one.value if self._scale is _RATIOS else 1) for one in good if one.spread is not None]
+        if not spreads or not 0 < rows < _FEW_ROWS or not self._arguments["tolerance"]:
+            return 0
+        error = math.sqrt(math.pi / 2 / rows) * median(spreads)
+        return min(error, _FIFTH) if self._scale is _RATIOS else error
 
     def _around(self, levels: Sequence[float], why: Mapping[str, Any]) -> Band:
         back, reach, tolerance = self._scale.back, self._reach, self._arguments["tolerance"]

@@ -24,7 +24,7 @@ from prefect_dq.model.kinds import (
     to_the_nanosecond,
 )
 from prefect_dq.model.report import Result, ResultStatus
-from prefect_dq.model.report.results import AWAITS_HISTORY
+from prefect_dq.model.report.results import AWAITS_HISTORY, SPREAD
 from prefect_dq.model.suite import COLUMN_ARGUMENTS, ExpectationSpec, named_columns, own_meta
 
 
@@ -192,7 +192,8 @@ class Check:
         """`looked_at` counts what `looks_at` names, after the row condition."""
         success, result = verdict
         if self.over_time:
-            measure = {"observed_value": json_value(result["observed_value"]), "details": {AWAITS_HISTORY: True}}
+            details = {AWAITS_HISTORY: True, SPREAD: json_value(result.get("details", {}).get(SPREAD))}
+            measure = {"observed_value": json_value(result["observed_value"]), "details": details}
             return self._result("skipped", result=measure, engine=engine, fallback=fallback)
         if self.judges_the_type and result.get("element_count") is not None:
             looked_at = result["element_count"] - result["missing_count"]

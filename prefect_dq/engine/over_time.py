@@ -17,6 +17,7 @@ from prefect_dq.compat import gx
 from prefect_dq.compat.gx import BatchExpectation, ColumnAggregateExpectation, OwnVerdict, pydantic
 from prefect_dq.model.as_of import in_zone
 from prefect_dq.model.errors import CannotEvaluate
+from prefect_dq.model.report.results import SPREAD
 from prefect_dq.model.report.text import is_number
 
 _SECONDS = {
@@ -226,7 +227,13 @@ class ExpectColumnStatisticToBeUsual(ColumnAggregateExpectation, _Usual):
 
     @property
     def metric_dependencies(self) -> tuple[str, ...]:  # type: ignore[override]
-        return (_METRICS[self.statistic],)
+        return (_METRICS[self.statistic], *([_METRICS["stdev"]] if self.statistic == "median" else ()))
+
+    def _verdict(self, metrics: gx.Arguments, engine: gx.Engine | None) -> gx.Verdict:
+        success, found = super()._verdict(metrics, engine)
+        if self.statistic == "median":  # the spread of the rows tells how far chance moves it
+            found = {**found, "details": {**found.get("details", {}), SPREAD: metrics[_METRICS["stdev"]]}}
+        return success, found
 
     def _measured(self, metrics: gx.Arguments) -> object:
         return metrics[_METRICS[self.statistic]]

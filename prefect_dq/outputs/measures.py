@@ -32,6 +32,7 @@ class Measure(NamedTuple):
     arguments: str
     value: Any
     state: State
+    spread: float | None = None  # the standard deviation of the rows, for a median
 
     @property
     def is_normal(self) -> bool:
@@ -153,7 +154,7 @@ class Book:
         try:
             rows, quarters = json.loads(zlib.decompress(content)) if content else ([], [])
             return [
-                Record(datetime.fromisoformat(time), is_dated, names, count, tuple(map(Measure._make, measures)))
+                Record(datetime.fromisoformat(time), is_dated, names, count, tuple(Measure(*one) for one in measures))
                 for time, is_dated, names, count, measures in rows
             ], quarters
         except (ValueError, TypeError, zlib.error):

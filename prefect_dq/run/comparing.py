@@ -74,11 +74,11 @@ def against_band(
     while earlier and not _has_a_day(batch) and _failed_with(current, earlier[-1]):
         batch = earlier.pop().record
 
-    def point(record: Record, value: float, is_normal: bool) -> Point:
+    def point(record: Record, value: float, is_normal: bool, spread: float | None = None) -> Point:
         time = record.time if _has_a_day(record) else record.time.astimezone(zone)
-        return Point(time, value, record.rows, is_normal)
+        return Point(time, value, record.rows, is_normal, spread)
 
-    points = [point(record, measure.value, measure.is_normal) for record, measure in earlier]
+    points = [point(record, measure.value, measure.is_normal, measure.spread) for record, measure in earlier]
     measured = arguments["statistic"] if check.over_time == "statistic" else str(check.over_time)
     expected = band(points, now := point(batch, current, True), measured, arguments, together)
     if isinstance(expected, Unjudged):

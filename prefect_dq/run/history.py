@@ -11,6 +11,7 @@ from attrs import evolve
 from prefect_dq.engine.check import Check
 from prefect_dq.model.errors import SourceError
 from prefect_dq.model.report import Result, Validation
+from prefect_dq.model.report.results import SPREAD
 from prefect_dq.model.report.text import is_number
 from prefect_dq.outputs.measures import NEW_NORMAL, Measure, Record, Series, measure_of, own_runs, record_of
 from prefect_dq.outputs.names import family_of, moment_of
@@ -160,10 +161,13 @@ class History:
         if self._unreadable:
             return
         lines, measures = self._lines[position], []
-        for check, result, stored in zip(self._checks, batch.results, self._masks(batch).results, strict=True):
+        forms = self._measured[position][1].results, batch.results, self._masks(batch).results
+        for check, measured, result, stored in zip(self._checks, *forms, strict=True):
             value = stored.result.get("observed_value")
             if check.over_time and (is_number(value) or isinstance(value, list)):
                 measure = measure_of(stored, batch.status in ("passed", "warned"))
+                if is_number(spread := measured.result.get("details", {}).get(SPREAD)):
+                    measure = measure._replace(spread=spread)
                 stays = not is_by_history(result) and self._rewritten[lines.own, measure.subject] > 0
                 measures.append((self._last_run_of(position, measure) if stays else None) or measure)
         if measures:

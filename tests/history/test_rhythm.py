@@ -2,9 +2,12 @@ import re
 from datetime import date, timedelta
 
 import pandas as pd
+import pyarrow as pa
+import pytest
 
 from prefect_dq.expectations import ExpectColumnStatisticToBeUsual, ExpectTableRowCountToBeUsual
 from prefect_dq.outputs.message import message_of
+from tests.sources.sources import SOURCES, on_source, validations
 
 
 def days(sizes):
@@ -49,3 +52,36 @@ def test_a_statistic_that_is_mostly_zero_may_move_if_it_often_did(check):
 
     assert statuses(0, 0, 7.5, 0, -1, -3, -2, 129) == ["passed", "passed", "failed"]
     assert statuses(0, 0, 7.5, 0, 0, -3) == ["failed"]
+
+
+MEDIAN = ExpectColumnStatisticToBeUsual(column="x", statistic="median")
+
+
+def routes(short, scale=1.0):
+    """Sixty flights on three routes, of which two more on the shortest move the median to it."""
+    return [300 * scale] * short + [540 * scale] * (50 - short) + [2400 * scale] * 10
+
+
+@pytest.mark.parametrize("source", map(on_source, SOURCES))
+def test_a_median_of_few_rows_may_jump_between_usual_values(source, request):
+    usual = [routes(29)] * 6 + [routes(31), [540.0], routes(29, scale=60)]
+    days = [f"2026-03-{day:02}" for day, rows in enumerate(usual, 2) for _ in rows]
+    table = pa.table({"day": days, "x": [x for rows in usual for x in rows]})
+    judged = validations(source, table, [MEDIAN], request, partition_by="day")
+    assert [one.results[0].status for one in judged] == ["skipped"] * 5 + ["passed"] * 3 + ["failed"]
+
+
+@pytest.mark.parametrize(("copies", "status"), [(1, "passed"), (4, "failed")])
+def test_only_a_small_batch_gets_that_room_from_stored_runs(check, copies, status):
+    reports = [check(pd.DataFrame({"x": routes(short) * copies}), [MEDIAN]) for short in [29] * 6 + [31]]
+    assert reports[-1].status == status
+
+
+def test_a_fault_that_spreads_the_rows_does_not_widen_its_own_band(check):
+    reports = [check(pd.DataFrame({"x": rows}), [MEDIAN]) for rows in [[540.0] * 60] * 6 + [routes(31)]]
+    assert reports[-1].status == "failed"
+
+
+def test_a_median_beside_an_infinite_value_is_judged(check):
+    reports = [check(pd.DataFrame({"x": [5.0, x, x, float("inf"), 1.0]}), [MEDIAN]) for x in [5.0] * 6 + [50.0]]
+    assert [report.status for report in reports[-2:]] == ["passed", "failed"]

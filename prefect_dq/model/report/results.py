@@ -18,7 +18,7 @@ ResultStatus = Literal["passed", "failed", "errored", "skipped"]
 RunStatus = Literal["passed", "warned", "failed", "errored"]
 
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
-AWAITS_HISTORY = "awaits_history"  # a key in a result's details
+AWAITS_HISTORY, SPREAD = "awaits_history", "spread"  # keys in the details of a result that is only measured
 ROW_RULE = "expect_rows_to_satisfy"
 FOREIGN_KEY = "expect_column_values_to_exist_in"
 RECONCILIATION = "expect_table_to_match_reference"
