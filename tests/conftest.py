@@ -53,7 +53,7 @@ def quick_retries(monkeypatch):
 # Those that start many processes, run plain GX beside us, or repeat the shared cases on more than one frame, file and
 # database.
 _SLOW = re.compile(
-    r"flows/|test_(manual|equals_gx|beside_old_gx|global_state|prefect_seam|s3_services|endurance)\.py"
+    r"flows/|test_(manual|equals_gx|beside_old_gx|global_state|prefect_seam|s3_services|endurance|assets)\.py"
     r"|\[(dask|processes)|process_runner|_processes_|worker_process|a_subflow_needs"
     r"|sources/.*[\[-](nullable_pandas|polars|arrow|small_\w+|streamed_parquet|postgresql|mariadb)\b"
 )
