@@ -1,12 +1,52 @@
-"""Import and help times, with bytecode compiled on both sides."""
+"""The times of whole processes, with bytecode compiled on both sides."""
 
 import compileall
+import json
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import prefect_dq
-from benchmarks.measure import timed
+from benchmarks.measure import _same, timed
+from benchmarks.trips import mixed_suite, trips
+
+GX_SCRIPT = """
+import json
+import great_expectations as gx
+import pandas as pd
+
+context = gx.get_context(mode="ephemeral")
+context.variables.progress_bars = {"globally": False}
+asset = context.data_sources.add_pandas("source").add_dataframe_asset("trips")
+batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": pd.read_parquet("trips.parquet")})
+with open("suite.json") as file:
+    suite = gx.ExpectationSuite(**json.load(file))
+print(json.dumps(batch.validate(suite, result_format="SUMMARY").to_json_dict()))
+"""
+COMMAND = Path(sys.executable).with_name("prefect-dq")
+
+
+def whole_command(repeats=5):
+    with tempfile.TemporaryDirectory() as folder:
+        trips(300_000).to_parquet(Path(folder, "trips.parquet"))
+        # GX reorders its results, so each expectation carries its place.
+        suite = [{**one.configuration.to_json_dict(), "meta": {"place": at}} for at, one in enumerate(mixed_suite())]
+        Path(folder, "suite.json").write_text(json.dumps({"name": "trips", "expectations": suite}))
+
+        def best(*command):
+            seconds, done = timed(lambda: subprocess.run(command, cwd=folder, capture_output=True), repeats)
+            if not done.stdout:
+                raise RuntimeError(done.stderr.decode())
+            return seconds, json.loads(done.stdout)
+
+        ours, report = best(COMMAND, "validate", "trips.parquet", "--suite", "suite.json", "--json")
+        theirs, validation = best(sys.executable, "-c", GX_SCRIPT)
+    expected = sorted(validation["results"], key=lambda result: result["expectation_config"]["meta"]["place"])
+    for got, wanted in zip(report["validations"][0]["results"], expected, strict=True):
+        if (got["status"] == "passed") != wanted["success"] or not _same(got["result"], wanted["result"]):
+            raise AssertionError(f"{got} differs from GX's {wanted['result']}")
+    return ours, theirs
 
 
 def rows():
@@ -18,4 +58,5 @@ def rows():
     prefect, against = best(sys.executable, "-c", "from prefect import flow"), "`from prefect import flow`"
     importing = best(sys.executable, "-c", "from prefect_dq import validate")
     yield "`from prefect_dq import validate`", against, importing, prefect, 1 / 1.5
-    yield "`prefect-dq --help`", against, best(Path(sys.executable).with_name("prefect-dq"), "--help"), prefect, 2
+    yield "`prefect-dq --help`", against, best(COMMAND, "--help"), prefect, 2
+    yield "The whole process of `prefect-dq validate`, 300,000 rows", "a GX script", *whole_command(), 2

@@ -4,9 +4,11 @@ import io
 import sys
 import traceback
 from importlib import import_module
+from typing import Any
 
 import click
 
+from prefect_dq.compat.gx_import import hasten_imports
 from prefect_dq.model.errors import DataQualityError, did_you_mean
 
 EXIT_DATA_FAILED = 1
@@ -30,6 +32,11 @@ _COMMANDS = {
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not args and not kwargs:  # as the installed script calls it, so the process is ours
+            hasten_imports()
+        return super().__call__(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
