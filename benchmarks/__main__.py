@@ -12,6 +12,7 @@ GROUPS = (
     "validators",
     "flow",
     "sql",
+    "files",
     "lake",
     "rules",
     "foreign_keys",

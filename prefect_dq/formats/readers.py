@@ -24,6 +24,7 @@ from prefect_dq.formats.cells import (
 )
 from prefect_dq.formats.delimited import DelimitedFile
 from prefect_dq.formats.excel import ErrorText, read_sheet, untyped
+from prefect_dq.formats.flat_json import flat_pieces
 from prefect_dq.formats.json_records import read_json
 from prefect_dq.formats.parquet import read_parquet
 from prefect_dq.formats.table_file import BLANK_LINES, Piece, TableFile
@@ -46,7 +47,7 @@ def open_text(file: TableFile) -> TextTable | None:
 
 def read_pieces(file: TableFile, text: TextTable | None, types: ColumnTypes, in_chunks: bool) -> Iterator[Piece]:
     """The needed columns, partition folders included."""
-    pieces = text.pieces(types, in_chunks) if text else (_read_typed(file, types) for _ in range(1))
+    pieces = text.pieces(types, in_chunks) if text else _typed_pieces(file, types, in_chunks)
     while piece := file.guarded(lambda: next(pieces, None)):
         frame, columns = piece
         file.require_distinct(columns)
@@ -56,6 +57,10 @@ def read_pieces(file: TableFile, text: TextTable | None, types: ColumnTypes, in_
         if not all(chosen := list(map(types.needs, frame.columns))):
             frame = frame.loc[:, chosen]
         yield Piece(frame, [*columns, *folders])
+
+
+def _typed_pieces(file: TableFile, types: ColumnTypes, in_chunks: bool) -> Iterator[Piece]:
+    yield from flat_pieces(file, types, in_chunks) or [_read_typed(file, types)]
 
 
 def _read_typed(file: TableFile, types: ColumnTypes) -> Piece:
