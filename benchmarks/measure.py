@@ -46,11 +46,11 @@ def gx_checkpoint(expectations):
 def require_equal(validation, gx_results):
     for ours, theirs in zip(validation.results, gx_results, strict=True):
         expected = theirs.to_json_dict()["result"]
-        if (ours.status == "passed") != theirs.success or not _same(ours.result, expected):
+        if (ours.status == "passed") != theirs.success or not same(ours.result, expected):
             raise AssertionError(f"{ours} differs from GX's {expected}")
 
 
-def _same(ours, theirs):
+def same(ours, theirs):
     if isinstance(ours, dict):
-        return ours.keys() == theirs.keys() and all(_same(ours[key], theirs[key]) for key in ours)
+        return ours.keys() == theirs.keys() and all(same(ours[key], theirs[key]) for key in ours)
     return math.isclose(ours, theirs, rel_tol=1e-9) if isinstance(ours, float) else ours == theirs

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import prefect_dq
-from benchmarks.measure import _same, timed
+from benchmarks.measure import same, timed
 from benchmarks.trips import mixed_suite, trips
 
 GX_SCRIPT = """
@@ -44,7 +44,7 @@ def whole_command(repeats=5):
         theirs, validation = best(sys.executable, "-c", GX_SCRIPT)
     expected = sorted(validation["results"], key=lambda result: result["expectation_config"]["meta"]["place"])
     for got, wanted in zip(report["validations"][0]["results"], expected, strict=True):
-        if (got["status"] == "passed") != wanted["success"] or not _same(got["result"], wanted["result"]):
+        if (got["status"] == "passed") != wanted["success"] or not same(got["result"], wanted["result"]):
             raise AssertionError(f"{got} differs from GX's {wanted['result']}")
     return ours, theirs
 
