@@ -97,19 +97,28 @@ class Operand:
 
     def among(self, values: Iterable[object]) -> pl.Expr:
         """Null for nulls. Values of another type match nothing."""
+        cells, stored = self.stored(values)
+        points = stored.drop_nulls()
+        if self.kind == "text" and 0 < len(points) <= _FEW_TEXTS:
+            return pl.any_horizontal([cells == pl.lit(point) for point in points])
+        return cells.is_in(points.implode())
+
+    def stored(self, values: Iterable[object]) -> tuple[pl.Expr, pl.Series]:
+        """The column and the values in one type. A value that no cell could equal is null."""
         self.equatable()
-        points = [point for value in values if (point := self._on_axis(value)) is not None]
+        points = map(self._on_axis, values)
         if self.kind == "text":
-            if 0 < len(points) <= _FEW_TEXTS:
-                return pl.any_horizontal([self.expr == pl.lit(point) for point in points])
-            return self.expr.is_in(pl.Series(points, dtype=pl.String).implode())
+            return self.expr, pl.Series(list(points), dtype=pl.String)
         if self.kind in ("float", "float32"):
-            exact = [float(point) for point in points if float(point) == point]
-            return self.number().is_in(pl.Series(exact, dtype=pl.Float64).implode())
+            exact = [float(point) if point is not None and float(point) == point else None for point in points]
+            return self.number(), pl.Series(exact, dtype=pl.Float64)
         whole, dtype = self._whole_numbers()
         low, high = _range(dtype)
-        fitting = [int(point) for point in points if low <= point <= high and point == int(point)]
-        return whole.is_in(pl.Series(fitting, dtype=dtype).implode())
+        fitting = [
+            int(point) if point is not None and low <= point <= high and point == int(point) else None
+            for point in points
+        ]
+        return whole, pl.Series(fitting, dtype=dtype)
 
     def compare_to(self, symbol: str, other: "Operand") -> pl.Expr:
         """Null where either side is."""

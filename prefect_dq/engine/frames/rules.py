@@ -17,12 +17,12 @@ from prefect_dq.compat import gx
 from prefect_dq.dialects.search import for_polars
 from prefect_dq.engine.frames.operand import Operand
 from prefect_dq.engine.frames.regex import Searcher, schema_validator
+from prefect_dq.engine.frames.well_formed import surely_good
 from prefect_dq.model.errors import NeedsGx
 from prefect_dq.model.kinds import fit, times_meant
 
 Rule = Callable[..., pl.Expr]
 
-_NUMERIC_TIME_FORMAT = re.compile(r"%Y(?:[-/. T:]%[mdHMS])*")
 # Below this many rows, Polars' own duplicate search is quicker than sorting hashes.
 _MANY_ROWS = 50_000
 
@@ -65,17 +65,9 @@ def _search_list(x: Operand, regex_list: list[str], match_on: str = "any") -> pl
 
 
 def _strftime(x: Operand, strftime_format: str) -> pl.Expr:
-    if x.kind != "text" or not _NUMERIC_TIME_FORMAT.fullmatch(strftime_format):
+    if x.kind != "text" or not surely_good("match_strftime_format", strftime_format):
         return _parsed_by_python(x)
-
-    def judge(texts: pl.Series) -> pl.Series:
-        # A text that prints back the same is valid. Python is more lenient, so it judges the rest.
-        times = texts.str.strptime(pl.Datetime("us"), strftime_format, strict=False)
-        valid = (times.dt.strftime(strftime_format) == texts) & times.dt.year().is_between(1000, 9999)
-        rest = texts.set(valid.fill_null(False), None)
-        return valid.fill_null(False) | _gx_on_distinct(rest, "match_strftime_format", strftime_format=strftime_format)
-
-    return x.expr.map_batches(judge, pl.Boolean, is_elementwise=True)
+    return by_value(x, "column_values.match_strftime_format", {"strftime_format": strftime_format})
 
 
 def _parsed_by_python(x: Operand, **_: object) -> pl.Expr:
@@ -86,9 +78,16 @@ def _parsed_by_python(x: Operand, **_: object) -> pl.Expr:
 
 def by_value(x: Operand, metric: str, arguments: gx.Arguments) -> pl.Expr:
     name = metric.removeprefix("column_values.")
-    return x.expr.map_batches(
-        lambda values: _gx_on_distinct(values, name, **arguments), pl.Boolean, is_elementwise=True
-    )
+    pattern = surely_good(name, **arguments)
+
+    def judge(values: pl.Series) -> pl.Series:
+        if pattern is None:
+            return _gx_on_distinct(values, name, **arguments)
+        good = values.str.contains(pattern).fill_null(True)
+        doubtful = (~good).arg_true()
+        return good if good.all() else good.scatter(doubtful, _gx_on_distinct(values[doubtful], name, **arguments))
+
+    return x.expr.map_batches(judge, pl.Boolean, is_elementwise=True)
 
 
 def _gx_on_distinct(values: pl.Series, name: str, **arguments: object) -> pl.Series:
@@ -222,13 +221,13 @@ def _not_outlier(x: Operand, method: str, multiplier: float) -> pl.Expr:
 
 
 def _pair_in_set(a: Operand, b: Operand, value_pairs_set: Iterable[Sequence[object]]) -> pl.Expr:
-    def among(x: Operand, values: list[object]) -> pl.Expr:
-        return x.among(values).fill_null(any(value is None for value in values))
-
-    partners: dict[object, list[object]] = {}
-    for first, second in value_pairs_set:
-        partners.setdefault(first, []).append(second)
-    return pl.any_horizontal(pl.lit(False), *(among(a, [first]) & among(b, rest) for first, rest in partners.items()))
+    pairs = [(first, second) for first, second in value_pairs_set]
+    cells, allowed, possible = {}, {}, np.ones(len(pairs), dtype=bool)
+    for name, x, values in (("a", a, [pair[0] for pair in pairs]), ("b", b, [pair[1] for pair in pairs])):
+        cells[name], allowed[name] = x.stored(values)
+        # Only None matches a null, and not a value that the column cannot hold.
+        possible &= allowed[name].is_not_null().to_numpy() | np.array([value is None for value in values], dtype=bool)
+    return pl.struct(**cells).is_in(pl.DataFrame(allowed).filter(possible).to_struct().implode())
 
 
 def _sum_equal(*columns: Operand, sum_total: float) -> pl.Expr:
