@@ -13,6 +13,7 @@ GROUPS = (
     "flow",
     "sql",
     "files",
+    "parsing",
     "lake",
     "rules",
     "foreign_keys",
