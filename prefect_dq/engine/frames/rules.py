@@ -227,7 +227,7 @@ def _pair_in_set(a: Operand, b: Operand, value_pairs_set: Iterable[Sequence[obje
         cells[name], allowed[name] = x.stored(values)
         # Only None matches a null, and not a value that the column cannot hold.
         possible &= allowed[name].is_not_null().to_numpy() | np.array([value is None for value in values], dtype=bool)
-    return pl.struct(**cells).is_in(pl.DataFrame(allowed).filter(possible).to_struct().implode())
+    return pl.struct(a=cells["a"], b=cells["b"]).is_in(pl.DataFrame(allowed).filter(possible).to_struct().implode())
 
 
 def _sum_equal(*columns: Operand, sum_total: float) -> pl.Expr:
