@@ -27,6 +27,7 @@ TRIPS = pd.DataFrame(
         "note": np.where(RANDOM.random(ROWS) < 0.1, None, "fine"),
     }
 )
+DELTA = pytest.param("delta", marks=pytest.mark.back_end)
 AT_LGA = TRIPS.origin == "LGA"
 SMALL = between(max_value=1)
 
@@ -73,7 +74,7 @@ CAUSES = [
 
 
 @pytest.mark.parametrize(
-    "kind", ["pandas", "polars", "lazy", "arrow", "csv", "parquet", "streamed csv", "streamed parquet", "delta"]
+    "kind", ["pandas", "polars", "lazy", "arrow", "csv", "parquet", "streamed csv", "streamed parquet", DELTA]
 )
 def test_each_kind_of_cause_is_found_on_each_source(kind, tmp_path, monkeypatch):
     frame = TRIPS.drop(columns="x").assign(**{f"x{n}": spoilt(rows).x for n, (_, rows) in enumerate(CAUSES)})
@@ -156,6 +157,7 @@ def test_a_copy_of_the_checked_column_is_no_explanation(sensitive):
     assert (result.status, result.segments) == ("failed", ())
 
 
+@pytest.mark.back_end
 def test_a_lake_table_is_read_again_only_for_what_can_explain(tmp_path, monkeypatch):
     asked, copied = [], LakeTable._copied
     monkeypatch.setattr(LakeTable, "_copied", lambda table, wanted: asked.append(wanted) or copied(table, wanted))

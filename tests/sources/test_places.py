@@ -161,7 +161,7 @@ def test_filtered_parquet_has_no_row_numbers(tmp_path):
     assert (result.result["unexpected_count"], result.places) == (2, ())
 
 
-@pytest.fixture(params=["sqlite", "postgresql", "mariadb", "duckdb"])
+@pytest.fixture(params=["sqlite", "postgresql", "mariadb", on_source("duckdb")])
 def keyed(request):
     """A table with a primary key of two columns."""
     name = f"keyed_{uuid4().hex[:8]}"
