@@ -9,7 +9,7 @@ from itertools import pairwise
 from attrs import evolve, field, frozen
 
 from prefect_dq.engine.check import Check
-from prefect_dq.engine.over_time import USUAL_RUNS, ExpectColumnToBeFresh
+from prefect_dq.engine.over_time import USUAL_RUNS
 from prefect_dq.model.care import owner_in
 from prefect_dq.model.errors import SourceError
 from prefect_dq.model.report import Result, Validation
@@ -61,7 +61,7 @@ def absent(run: Run, checks: Sequence[Check], checked: Sequence[tuple[Job, Valid
 
 
 def _expects_more_data(check: Check) -> bool:
-    return check.over_time is not None or check.spec.type == ExpectColumnToBeFresh.expectation_type
+    return check.over_time is not None or check.judges_freshness
 
 
 def _on_absence(check: Check, is_watching: bool) -> Result:

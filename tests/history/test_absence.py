@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from prefect_dq import SqlTable, create_runtime_batch_request, list_partitions, write_data
+from prefect_dq.expectations import ExpectColumnToBeFresh
 from prefect_dq.expectations import ExpectColumnToBeFresh as Fresh
 from prefect_dq.expectations import ExpectTableRowCountToBeUsual as RowCount
 from tests.checking import not_null
@@ -100,3 +101,14 @@ def test_files_that_are_checked_one_by_one_miss_an_absent_one_once(check, tmp_pa
     assert [missed() for _ in range(3)] == [[]] * 3
     (tmp_path / "landing" / "a.csv").unlink()
     assert missed() == [{"partition": "a.csv"}]
+
+
+def test_a_subclass_of_the_freshness_check_misses_a_partition_too(check):
+    class ExpectVendorsToBeFresh(ExpectColumnToBeFresh):
+        max_age: str = "1 hour"
+
+    def status(vendors):
+        frame = pd.DataFrame({"vendor": vendors, "at": pd.Timestamp.now("UTC")})
+        return check(frame, [ExpectVendorsToBeFresh(column="at")], partition_by="vendor").status
+
+    assert [status(vendors) for vendors in [["a", "b"]] * 5 + [["a"]]] == ["passed"] * 5 + ["failed"]
