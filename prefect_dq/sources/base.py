@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from prefect_dq.formats.origins import Origin
+    from prefect_dq.formats.statistics import Part
     from prefect_dq.sources.sql_snapshot import Snapshot
 
 T = TypeVar("T")
@@ -155,6 +156,18 @@ class OpenFrame(NamedTuple):
     others: Callable[[Collection[str]], object] | None = None
 
 
+class Statistics(NamedTuple):
+    """What is known of a table before any row is read."""
+
+    told_by: str  # begins a sentence of the report, as in "Parquet's statistics"
+    names: Sequence[str]  # all of the table's columns, in order
+    schema: pa.Schema  # those that `parts` may describe, with the types that a scan gives them
+    parts: Sequence[Part]  # together they hold each row once
+    source: FrameSource  # the very version that they describe, on which the other checks run
+    in_order: bool = False  # whether `source` opens with the rows of `parts` in turn, so that some can be skipped
+    reading: Sequence[str] = ()  # what `open` would say, whichever columns it read
+
+
 class FrameSource(Source):
     """Data that Polars computes on, in this process."""
 
@@ -163,6 +176,10 @@ class FrameSource(Source):
     @abstractmethod
     def open(self, columns: Collection[str] | None, uses: Uses) -> AbstractContextManager[OpenFrame]:
         """A frame or a scan, which lasts for the block. `columns` (None: all) are the only ones that are needed."""
+
+    def statistics(self, columns: Collection[str]) -> Statistics | None:
+        """What its metadata tells of these columns, in any letter case. None leaves every check to `open`."""
+        return None
 
 
 def cannot_split() -> ProjectError:
