@@ -21,6 +21,14 @@ def timed(work, repeats=3):
     return best, value
 
 
+def in_turns(*works, repeats=3):
+    """For each work, its best time and what it returned. They take turns, so that a busy spell costs them alike."""
+    best = [(math.inf, None)] * len(works)
+    for _ in range(repeats):
+        best = [min(run, timed(work, 1), key=lambda one: one[0]) for run, work in zip(best, works, strict=True)]
+    return best
+
+
 def gx_checkpoint(expectations):
     """A function from a frame to GX's results, in the suite's order. Setting the checkpoint up is not timed."""
     context = gx.get_context(mode="ephemeral")
