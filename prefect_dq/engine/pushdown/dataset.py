@@ -7,6 +7,8 @@ from decimal import Decimal
 from functools import cache, cached_property
 from typing import Any, ClassVar, TypeVar
 
+from attrs import frozen
+
 from prefect_dq.compat import gx
 from prefect_dq.compat.gx_metrics import Domain, Engine, Metric
 from prefect_dq.engine.check import Check
@@ -46,6 +48,29 @@ QUANTILE_RANKS: dict[str, Callable[[float], float]] = {
 }
 
 
+@frozen(eq=False)
+class Sampled:
+    """A row-level check whose result shows some of its unexpected rows."""
+
+    condition: Condition | None
+    count: Metric
+    values: Metric
+    others: tuple[Metric, ...]  # its `unexpected_index_list` and `unexpected_rows`, where the format has them
+    total: Any  # what `total_of` gave for the count, if anything
+
+    @property
+    def most(self) -> int:
+        """How many values a partition shows."""
+        wanted = self.values.arguments["result_format"]
+        is_complete = wanted["result_format"] == "COMPLETE"
+        return gx.MAX_RESULT_RECORDS if is_complete else min(wanted["partial_unexpected_count"], gx.MAX_RESULT_RECORDS)
+
+    def counts(self, totals: Totals) -> dict[Key, int]:
+        """Of the partitions that are known to have unexpected rows."""
+        slot = (self.condition, self.count.key)
+        return {key: int(known[slot]) for key, known in totals.items() if known.get(slot)}
+
+
 class Dataset(ABC):
     """A table, query or frame, and the keys that partition it."""
 
@@ -80,8 +105,11 @@ class Dataset(ABC):
     def primary_key(self) -> Sequence[str]:
         return ()
 
-    def add_samples(self, values: Metric, slot: Slot, count: Slot, total: object, totals: Totals) -> None:  # noqa: B027
-        """A backend may fetch the unexpected values of many partitions at once, and put them in `slot`."""
+    def add_spread_counts(self, counts: Sequence[tuple[Condition | None, Metric]], totals: Totals) -> None:  # noqa: B027
+        """Adds the counts of z-scores and outliers that `totals` left out, since they depend on its results."""
+
+    def add_samples(self, wanted: Sequence[Sampled], totals: Totals) -> None:  # noqa: B027
+        """Adds the samples of all checks to all partitions. One that is left out is asked of its `Scope`."""
 
     def _in_any_spelling(self, condition: Condition, is_rule: bool = False) -> Condition:
         condition = Lowering(self._zoned_kind, cache(self._time_kind), is_rule).lowered(condition)

@@ -14,7 +14,7 @@ from prefect_dq.engine.check import MEASURED_BY_SPREAD, NO_SPREAD, Check
 from prefect_dq.engine.conditions import Condition
 from prefect_dq.engine.outcome import Outcome, choose_partitions, identifiers_of, json_value
 from prefect_dq.engine.places import Samples, placed, unique_key
-from prefect_dq.engine.pushdown.dataset import ENDS, ROWS, Dataset, Key, Known, Scope, Slot, Totals
+from prefect_dq.engine.pushdown.dataset import ENDS, ROWS, Dataset, Key, Known, Sampled, Scope, Slot, Totals
 from prefect_dq.engine.pushdown.foreign_keys import RemoteKey
 from prefect_dq.engine.references.foreign_key import is_foreign_key
 from prefect_dq.model.errors import CannotEvaluate, ProjectError, SourceError
@@ -84,6 +84,16 @@ class Prepared:
         if bad is None or not (judged := (rows or 0) - sum(filter(None, missing))):
             return bad != 0
         return bool((judged - bad) / judged < self.judge.arguments.get("mostly", 1))
+
+    def sampled(self, totals: Mapping[Slot, object]) -> Sampled | None:
+        values, index, rows = (
+            self.needs.get(f"{self.judge.map_metric}.unexpected_{name}") for name in ("values", "index_list", "rows")
+        )
+        if not values or not (count := self.unexpected):
+            return None
+        others = (index if self.judge.result_format.get("unexpected_index_column_names") else None, rows)
+        total = totals.get((self.condition, count.key))
+        return Sampled(self.condition, count, values, tuple(filter(None, others)), total)
 
     def placed(self, result: Result, scope: Scope) -> Result:
         metric = self.needs.get(f"{self.judge.map_metric}.unexpected_values")
@@ -212,14 +222,15 @@ def run(
     wanted = _wanted(ready, dataset)
     totals = dataset.totals(wanted, chosen)
     chosen = chosen or _chosen_keys(dataset, list(totals), partitioning)
+    judged = {key: totals[key] for key in chosen}
+    by_spread = (plan for plan in ready if plan.check.core_type in MEASURED_BY_SPREAD)
+    dataset.add_spread_counts([(plan.condition, count) for plan in by_spread if (count := plan.unexpected)], judged)
     if any(plan.may_fail_rows(totals[key]) for plan in ready for key in chosen):
         dataset.row_key = cache(
             lambda: list(map(dataset.find, dataset.primary_key() or unique_key(checks, dataset.names)))
         )
-    for plan in ready:
-        values, count = (plan.needs.get(f"{plan.judge.map_metric}.unexpected_{name}") for name in ("values", "count"))
-        if values and count and (slot := (plan.condition, count.key)) in wanted:
-            dataset.add_samples(values, (plan.condition, values.key), slot, wanted[slot], totals)
+    sampled = (plan.sampled(wanted) for plan in ready)
+    dataset.add_samples([one for one in sampled if one and one.counts(judged)], judged)
     sizes = {key: totals[key][ROWS] for key in chosen}
     key_of = cache(key_of)
     joined = {check: _joined(check, key_of, dataset, sizes) for check in checks if is_foreign_key(check)}

@@ -24,6 +24,7 @@ from prefect_dq.engine.pushdown.dataset import (
     Dataset,
     Key,
     Known,
+    Sampled,
     Slot,
     Totals,
     may_hold,
@@ -293,7 +294,12 @@ class SqlDataset(Dataset):
                 key = self.snapshot.dialect.primary_key(self.rows)
         return key if all(map(self.names.finds, key)) else ()
 
-    def add_samples(self, values: Metric, slot: Slot, count: Slot, total: object, totals: Totals) -> None:
+    def add_samples(self, wanted: Sequence[Sampled], totals: Totals) -> None:
+        for one in wanted:
+            slot, count = (one.condition, one.values.key), (one.condition, one.count.key)
+            self._add_samples(one.values, slot, count, one.total, totals)
+
+    def _add_samples(self, values: Metric, slot: Slot, count: Slot, total: object, totals: Totals) -> None:
         """Finding rare failures takes a whole scan, so partitions share one. Frequent ones are soon found alone."""
         counts = {key: known[count] for key, known in totals.items() if known.get(count)}
         frequent = [key for key, found in counts.items() if found > gx.MAX_RESULT_RECORDS]
