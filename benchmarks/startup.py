@@ -27,12 +27,27 @@ print(json.dumps(batch.validate(suite, result_format="SUMMARY").to_json_dict()))
 COMMAND = Path(sys.executable).with_name("prefect-dq")
 
 
+def numbered_suite():
+    """GX reorders its results, so each expectation carries its place."""
+    suite = [{**one.configuration.to_json_dict(), "meta": {"place": at}} for at, one in enumerate(mixed_suite())]
+    return {"name": "trips", "expectations": suite}
+
+
+def require_same_results(report, validation):
+    expected = sorted(validation["results"], key=lambda result: result["expectation_config"]["meta"]["place"])
+    for got, wanted in zip(report["validations"][0]["results"], expected, strict=True):
+        if (got["status"] == "passed") != wanted["success"] or not same(got["result"], wanted["result"]):
+            raise AssertionError(f"{got} differs from GX's {wanted['result']}")
+
+
+def compile_bytecode():
+    compileall.compile_dir(Path(prefect_dq.__file__).parent, quiet=1)
+
+
 def whole_command(repeats=5):
     with tempfile.TemporaryDirectory() as folder:
         trips(300_000).to_parquet(Path(folder, "trips.parquet"))
-        # GX reorders its results, so each expectation carries its place.
-        suite = [{**one.configuration.to_json_dict(), "meta": {"place": at}} for at, one in enumerate(mixed_suite())]
-        Path(folder, "suite.json").write_text(json.dumps({"name": "trips", "expectations": suite}))
+        Path(folder, "suite.json").write_text(json.dumps(numbered_suite()))
 
         def best(*command):
             seconds, done = timed(lambda: subprocess.run(command, cwd=folder, capture_output=True), repeats)
@@ -42,15 +57,12 @@ def whole_command(repeats=5):
 
         ours, report = best(COMMAND, "validate", "trips.parquet", "--suite", "suite.json", "--json")
         theirs, validation = best(sys.executable, "-c", GX_SCRIPT)
-    expected = sorted(validation["results"], key=lambda result: result["expectation_config"]["meta"]["place"])
-    for got, wanted in zip(report["validations"][0]["results"], expected, strict=True):
-        if (got["status"] == "passed") != wanted["success"] or not same(got["result"], wanted["result"]):
-            raise AssertionError(f"{got} differs from GX's {wanted['result']}")
+    require_same_results(report, validation)
     return ours, theirs
 
 
 def rows():
-    compileall.compile_dir(Path(prefect_dq.__file__).parent, quiet=1)
+    compile_bytecode()
 
     def best(*command):
         return timed(lambda: subprocess.run(command, check=True, capture_output=True), 7)[0]
