@@ -195,7 +195,8 @@ def spool(parts: Parts, scratch: Path) -> pl.LazyFrame | None:
         return None
     scan = _joined(chunks, pq.read_schema(chunks[0].path).names, None)
     # pandas reads a column with no values as floats.
-    return None if scan is None else parts.types.settle_scan(scan.cast({pl.Null: pl.Float64}))
+    as_floats = pl.selectors.by_dtype(pl.Null).cast(pl.Float64)
+    return None if scan is None else parts.types.settle_scan(scan.with_columns(as_floats))
 
 
 def _array(column: pd.Series) -> pa.Array:
@@ -216,7 +217,7 @@ def _joined(files: Sequence[TableFile], chosen: list[str], agreement: Agreement 
         scans.append(scan.select(pl.selectors.by_name(chosen)).with_columns(pl.selectors.float().fill_nan(None)))
         firsts.append(alike[0])
     types = [scan.collect_schema() for scan in scans]
-    shared: dict[Any, PolarsDataType] = {}
+    casts = []  # by position, since Polars takes the name `*` for all columns
     for at, name in enumerate(chosen):
         if len({schema[name] for schema in types}) == 1:
             continue
@@ -228,11 +229,11 @@ def _joined(files: Sequence[TableFile], chosen: list[str], agreement: Agreement 
         has_gap = any(column.head(1).collect().height for n, column in enumerate(columns) if n not in filled)
         if (dtype := _shared_type([columns[n] for n in filled] or columns[:1], has_gap)) is None:
             return None
-        shared[name] = dtype
+        casts.append(pl.nth(at).cast(dtype))
         scans = [
             scan if n in filled else scan.with_columns(pl.lit(None, dtype).alias(name)) for n, scan in enumerate(scans)
         ]
-    return pl.concat([scan.cast(shared) for scan in scans] if shared else scans)
+    return pl.concat([scan.with_columns(casts) for scan in scans] if casts else scans)
 
 
 def _shared_type(columns: Sequence[pl.LazyFrame], has_gap: bool) -> PolarsDataType | None:

@@ -24,9 +24,9 @@ from prefect_dq.formats.cells import (
 )
 from prefect_dq.formats.delimited import DelimitedFile
 from prefect_dq.formats.excel import ErrorText, read_sheet, untyped
-from prefect_dq.formats.flat_json import flat_pieces
 from prefect_dq.formats.json_records import read_json
 from prefect_dq.formats.parquet import read_parquet
+from prefect_dq.formats.regular_json import regular_pieces
 from prefect_dq.formats.table_file import BLANK_LINES, Piece, TableFile
 
 LOADED_TEXT = ("excel", "fwf", "xml", "html")
@@ -60,7 +60,7 @@ def read_pieces(file: TableFile, text: TextTable | None, types: ColumnTypes, in_
 
 
 def _typed_pieces(file: TableFile, types: ColumnTypes, in_chunks: bool) -> Iterator[Piece]:
-    yield from flat_pieces(file, types, in_chunks) or [_read_typed(file, types)]
+    yield from regular_pieces(file, types, in_chunks) or [_read_typed(file, types)]
 
 
 def _read_typed(file: TableFile, types: ColumnTypes) -> Piece:

@@ -19,6 +19,10 @@ FIELDS = {
     "%Y": ("2024 2023 2000 1900 1000 9999", "0000 0001 999 10000 ٢٠٢٤"),
     "%m": ("01 02 02 04 12", "00 13 2"),
     "%d": ("01 12 13 28 29 30 31", "00 32 1"),
+    "%e": ("1 05 12 13 28 29 30 31", "0 32 005"),
+    "%b": ("Jan February Feb Apr June Jul September Nov December", "Janu Sept feb Mai"),
+    "%a": ("Mon Sun", "Monday Mo"),
+    "%I": ("1 09 12", "0 13"),
     "%H": ("00 19 23", "24 7"),
     "%M": ("00 59", "60 5"),
     "%S": ("00 59", "60 61 62"),
@@ -80,6 +84,14 @@ def test_dates_are_what_dateutil_accepts():
     days = ("%Y-%m-%d", "%Y/%m/%d", "%m/%d/%Y", "%d/%m/%Y")
     clocks = ("", " %H:%M", "T%H:%M%z", " %H:%M:%S%z", "T%H:%M:%S", " %H:%M:%S.%f", "T%H:%M:%S.%f%z")
     texts = [text for day, clock in product(days, clocks) for text in times(day + clock, chance, 200)]
+    assert_as_gx(texts, "be_dateutil_parseable")
+
+
+def test_dates_in_words_are_what_dateutil_accepts():
+    chance = random.Random(0)
+    days = ("%e %b %Y", "%e-%b-%Y", "%b %e, %Y", "%b %e %Y", "%a, %e %b %Y", "%a, %b %e, %Y")
+    clocks = ("", " %H:%M", " %H:%M %z", " %H:%M:%S GMT", " %H:%M:%S.%f UTC", " %I:%M AM", " %I:%M:%S PM")
+    texts = [text for day, clock in product(days, clocks) for text in times(day + clock, chance, 150)]
     assert_as_gx(texts, "be_dateutil_parseable")
 
 
