@@ -25,7 +25,7 @@ lint: .venv/.with-back-ends
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.with-dev .venv/.with-bench .servers/datacompy/.ready  ## Print the table of docs/performance.md
+bench: .venv/.with-dev .venv/.with-bench .servers/datacompy/.ready .servers/peers/.ready  ## Print the table of docs/performance.md
 	$(BIN)/python -m compileall -q prefect_dq
 	$(BIN)/python -m benchmarks $(ONLY)
 
@@ -58,6 +58,11 @@ $(BIN)/python:
 .servers/datacompy/.ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet "datacompy==1.1.0"
+	touch $@
+
+.servers/peers/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet "kontra==0.15.0" "cuallee==0.15.4" "soda-duckdb==4.28.0" pandas
 	touch $@
 
 .servers/mysql/.ready:
