@@ -1,12 +1,15 @@
-"""Makes GX's import cheaper, in a process that is ours alone. tests/cli/test_startup.py has the seam tests."""
+"""Makes GX's import cheaper. The seam tests are the test_startup.py of tests/cli and tests/tasks."""
 
 import builtins
 import gc
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
-from types import ModuleType, SimpleNamespace
+from importlib.util import find_spec
+from traceback import walk_stack
+from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
 from prefect_dq.compat import AroundImport
@@ -15,11 +18,22 @@ from prefect_dq.compat import AroundImport
 class _Deferred:
     """Stands for a module, and imports it at first use. Only GX holds one: `sys.modules` has real modules alone."""
 
+    _name: str
+
     def __init__(self, name: str) -> None:
-        self._name = name
+        vars(self)["_name"] = name
 
     def __getattr__(self, attribute: str) -> object:
         return getattr(import_module(self._name), attribute)
+
+    def __setattr__(self, attribute: str, value: object) -> None:
+        setattr(import_module(self._name), attribute, value)
+
+    def __delattr__(self, attribute: str) -> None:
+        delattr(import_module(self._name), attribute)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return import_module, (self._name,)  # as cloudpickle sends a module
 
     def __bool__(self) -> bool:
         """Whether it is installed, which is what GX means by the truth of a module."""
@@ -42,34 +56,81 @@ _IMPORTERS = (
     "metrics.column_aggregate_metrics.column_parameterized_distribution_ks_test_p_value",
     "metrics.util",
 )
+_CLOUDS = ("azure", "google")
+_GX = "great_expectations"
+_IDLE_WORKER = ("concurrent.futures.thread", "_worker")
 
 
 def hasten_imports() -> None:
-    """Imports nothing itself, so a command that needs no GX pays nothing."""
-    sys.meta_path[:0] = [
-        *(AroundImport(name, _without_collecting) for name in ("pandas", "great_expectations")),
-        AroundImport("great_expectations.compatibility", _deferring_clouds),
-        *(AroundImport(f"great_expectations.expectations.{name}", _with_stand_ins) for name in _IMPORTERS),
+    """For a process that is ours alone. Imports nothing itself, so a command that needs no GX pays nothing."""
+    sys.meta_path[:0] = [*(AroundImport(name, _never_collected) for name in ("pandas", _GX)), *_deferrals()]
+
+
+def may_load_gx() -> bool:
+    """Whether GX is still to be loaded, and none of the user's code can run, and so notice, while this thread does."""
+    others = (frame for thread, frame in sys._current_frames().items() if thread != threading.get_ident())
+    return _GX not in sys.modules and all(map(_runs_no_users_code, others))
+
+
+def _runs_no_users_code(innermost: FrameType) -> bool:
+    """Whether the thread is one of Prefect's services, or an idle worker of a pool."""
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in walk_stack(innermost)]
+    started_in = next((name for name in reversed(modules) if name != "threading"), "")
+    return started_in.startswith("prefect.") or (modules[0], innermost.f_code.co_name) == _IDLE_WORKER
+
+
+def load_gx(is_wanted: Callable[[], bool] = lambda: True) -> None:
+    """For a user's process, if `may_load_gx`. It stops between libraries once it is no longer wanted."""
+    hooks = _deferrals()
+    sys.meta_path = [*hooks, *sys.meta_path]
+    try:
+        # The code that needs GX imports it again, and so reports the error.
+        with suppress(Exception), _collector_paused():
+            for name in ("pandas", "sqlalchemy", _GX):
+                if is_wanted() and find_spec(name):
+                    import_module(name)
+    finally:
+        sys.meta_path = [finder for finder in sys.meta_path if finder not in hooks]
+        compatibility = getattr(sys.modules.get(f"{_GX}.compatibility"), "__dict__", {})
+        for name in _CLOUDS:  # so that the user's own imports get the real ones
+            if isinstance(compatibility.get(name), _Deferred):
+                del compatibility[name]
+
+
+def _deferrals() -> list[AroundImport]:
+    return [
+        AroundImport(f"{_GX}.compatibility", _deferring_clouds),
+        *(AroundImport(f"{_GX}.expectations.{name}", _with_stand_ins) for name in _IMPORTERS),
     ]
 
 
 @contextmanager
-def _without_collecting(_: ModuleType) -> Iterator[None]:
-    """What an import makes lasts as long as the process, so searching it for garbage is wasted, now and at exit."""
+def _collector_paused() -> Iterator[None]:
+    """What an import makes lasts as long as the process, so searching it for garbage is wasted."""
     was_collecting = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        gc.freeze()
         if was_collecting:
+            if not gc.get_freeze_count():  # moves all to the oldest generation, which saves two searches on the way
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()
+
+
+@contextmanager
+def _never_collected(_: ModuleType) -> Iterator[None]:
+    """Saves the searches at exit too. Not for a user's process, where it would leave open files unflushed."""
+    with _collector_paused():
+        yield
+        gc.freeze()
 
 
 @contextmanager
 def _deferring_clouds(package: ModuleType) -> Iterator[None]:
     # `from package import name` imports no module if the package has the name already.
-    vars(package).update({name: _Deferred(f"{package.__name__}.{name}") for name in ("azure", "google")})
+    vars(package).update({name: _Deferred(f"{package.__name__}.{name}") for name in _CLOUDS})
     yield
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from prefect_dq.model.errors import ProjectError, SourceError, did_you_mean
-from prefect_dq.storage.git import SILENCE_SECONDS, GitCommand, Remote
+from prefect_dq.storage.git import SILENCE_SECONDS, GitCommand, Meanwhile, Remote
 from prefect_dq.storage.local import disk_errors
 from prefect_dq.storage.retry import ATTEMPTS, retry_outages
 
@@ -136,7 +136,9 @@ def _is_running(process: int) -> bool:
     return True
 
 
-def check_out(remote: Remote, ref: str | None, timeout: float, runs: FlowRuns | None = None) -> Path:
+def check_out(
+    remote: Remote, ref: str | None, timeout: float, runs: FlowRuns | None = None, meanwhile: Meanwhile | None = None
+) -> Path:
     """The root of a checkout of a branch, tag or commit; by default, of the default branch."""
     from filelock import FileLock
 
@@ -147,7 +149,7 @@ def check_out(remote: Remote, ref: str | None, timeout: float, runs: FlowRuns | 
     usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "prefect-dq")
     cache = Path(os.environ.get("PREFECT_DQ_CACHE") or usual).expanduser().resolve()
     home = cache / CHECKOUTS / remote.key
-    git = GitCommand(remote, timeout)
+    git = GitCommand(remote, timeout, meanwhile)
     with disk_errors("keep a checkout in the folder that PREFECT_DQ_CACHE chooses,", cache):
         home.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         home.mkdir(exist_ok=True)

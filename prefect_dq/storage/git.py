@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import cast
@@ -20,6 +20,9 @@ from prefect_dq.model.report.text import digest
 _URL = re.compile(r"(?P<scheme>https?|ssh|git|file)://(?:(?P<login>[^/]*)@)?(?P<rest>.+)", re.IGNORECASE)
 _SSH_SHORTHAND = re.compile(r"(\w[\w.-]*@)?\w[\w.-]+:(?!:|//).+")
 _TOKEN_USERS = {"gitlab": "oauth2", "bitbucket": "x-token-auth"}
+
+# Work to do while a server answers. It is given a way to ask whether the wait goes on.
+Meanwhile = Callable[[Callable[[], bool]], None]
 
 SILENCE_SECONDS = 20
 _REDIRECTED = re.compile(r"returned error: 30\d")
@@ -122,6 +125,7 @@ def _reveal(credentials: object) -> str | None:
 class GitCommand:
     remote: Remote
     timeout: float
+    meanwhile: Meanwhile | None = None
     _redirected: bool = False
 
     def __call__(self, folder: Path, *arguments: str, timeout: float | None = None) -> str:
@@ -155,6 +159,8 @@ class GitCommand:
         )
         process = cast("subprocess.Popen[bytes]", running.proc)
         try:
+            if self.meanwhile and self.remote.url in arguments:
+                self.meanwhile(lambda: process.poll() is None)
             with suppress(subprocess.TimeoutExpired):
                 output, complaint = process.communicate(timeout=timeout)
                 return process.returncode, os.fsdecode(output), complaint.decode(errors="replace")

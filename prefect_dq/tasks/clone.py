@@ -10,11 +10,13 @@ from uuid import UUID
 from prefect import get_client
 from prefect.context import FlowRunContext, TaskRunContext
 
+from prefect_dq.compat.gx_import import load_gx
 from prefect_dq.model.errors import ProjectError
 from prefect_dq.storage.checkouts import CHECKOUTS, FlowRuns, check_out
 from prefect_dq.storage.git import parse_remote
 from prefect_dq.storage.local import LocalLocation, disk_errors
 from prefect_dq.tasks.signatures import uncached_task
+from prefect_dq.tasks.waiting import should_load_gx
 
 _CONFIG = "great_expectations.yml"
 
@@ -39,7 +41,7 @@ def clone_project(
     """
     remote = parse_remote(url, credentials)
     inside = os.fspath(path or "").replace("\\", "/")
-    checkout = check_out(remote, ref, timeout, _flow_runs())
+    checkout = check_out(remote, ref, timeout, _flow_runs(), load_gx if should_load_gx() else None)
     start = LocalLocation(checkout).child(inside.removesuffix(_CONFIG)).path
     for usual in (start, start / "gx", start / "great_expectations"):
         if (usual / _CONFIG).is_file():

@@ -13,6 +13,7 @@ from attrs import evolve
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.logging import get_run_logger
 
+from prefect_dq.compat.gx_import import load_gx
 from prefect_dq.compat.prefect import call_sync
 from prefect_dq.formats import ReaderOptions
 from prefect_dq.model.errors import ProjectError
@@ -24,6 +25,7 @@ from prefect_dq.sources.frames import Frame
 from prefect_dq.sources.lake_paths import Lakes, require_no_options
 from prefect_dq.storage import locate
 from prefect_dq.tasks.signatures import uncached_task
+from prefect_dq.tasks.waiting import should_load_gx
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +60,8 @@ def fetch_data(
         **reader_options: Options of the pandas reader, such as `sep`, `encoding` or `sheet_name`.
     """
     source = Lakes().resolved(_to_read(url, format, reader_options, credentials))
-    progress = _ProgressArtifact(f"Reading {source.address()}") if _is_in_a_run() else None
+    meanwhile = load_gx if should_load_gx() else None
+    progress = _ProgressArtifact(f"Reading {source.address()}", meanwhile) if _is_in_a_run() else None
     frame = source.fetch([columns] if isinstance(columns, str) else columns, progress)
     if progress:
         progress.finish()
@@ -109,13 +112,16 @@ def write_data(
 class _ProgressArtifact:
     """Appears only once a read has proved long, so that quick reads cost no API call."""
 
-    def __init__(self, description: str) -> None:
+    def __init__(self, description: str, once_begun: Callable[[], None] | None) -> None:
         self._description = description
+        self._once_begun = once_begun
         self._last_shown = time.monotonic()
         self._id: UUID | None = None
 
     def __call__(self, done: int, total: int) -> None:
-        if done == 0:  # the clock starts here, so that importing pandas and boto3 does not count
+        if done == 0:  # the downloads have begun. The clock starts after the imports, so that they do not count
+            if self._once_begun:
+                self._once_begun()
             self._last_shown = time.monotonic()
         elif time.monotonic() - self._last_shown > SECONDS_BETWEEN_UPDATES or (done == 1 and total >= MANY_FILES):
             self._show(90 * done / total)  # the rest is parsing
