@@ -10,6 +10,7 @@ from importlib.metadata import version
 GROUPS = (
     "frames",
     "validators",
+    "peers",
     "flow",
     "sql",
     "files",
