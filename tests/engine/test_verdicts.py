@@ -188,6 +188,35 @@ def test_a_null_beside_a_value_is_unequal_in_nullable_columns_too():
     assert outcome(result_on(frame, expect("column_pair_values_to_be_equal", column_A="a", column_B="b"))) == "failed:1"
 
 
+@pytest.mark.parametrize("repeats", [0, 1])
+@pytest.mark.parametrize(
+    ("dtype", "least", "gap"),
+    [
+        ("Int64", -(2**63), 1),
+        ("Int64", -5, 7),
+        ("Int64", -(2**62), 2**46),
+        ("UInt64", 2**64 - 2**17, 2),
+        ("Int32", -(2**31), 3),
+        ("Int16", -(2**15), 1),
+    ],
+)
+def test_many_shuffled_integers_have_the_duplicates_that_pandas_finds(dtype, least, gap, repeats):
+    numbers = [least + gap * place for place in np.random.default_rng(0).permutation(60_000).tolist()]
+    values = pd.Series([None, *numbers, None, *numbers[:repeats]], dtype=dtype)
+    result = result_on(pd.DataFrame({"x": values}), on_x("values_to_be_unique"))
+    assert (result.result["unexpected_count"], result.engine) == (values.dropna().duplicated(False).sum(), "polars")
+
+
+@pytest.mark.parametrize("rows", [1, 2, 6, 100_003])
+@pytest.mark.parametrize("dtype", ["float64", "int64"])
+def test_quantiles_are_the_cells_that_pandas_picks(rows, dtype):
+    values = pd.Series(np.random.default_rng(0).integers(-(2**62), 2**62, rows), dtype=dtype)
+    shares = [0, 0.1, 1 / 3, 0.5, 0.7, 0.999, 1]
+    ranges = {"quantiles": shares, "value_ranges": [[-INF, None]] * len(shares)}
+    result = result_on(pd.DataFrame({"x": values}), on_x("quantile_values_to_be_between", quantile_ranges=ranges))
+    assert result.result["observed_value"]["values"] == values.quantile(shares, interpolation="nearest").tolist()
+
+
 @pytest.mark.parametrize("rows", [5, 60_000])
 @pytest.mark.parametrize("dtype", ["int64", "float64", "str"])
 def test_duplicates_are_found_under_a_repeated_index(rows, dtype):

@@ -112,10 +112,17 @@ def _quantiles(x: Operand, quantiles: list[float], allow_relative_error: object)
             found = gx.pandas_metric("column.quantile_values")(values.to_pandas(), quantiles, allow_relative_error)
         else:
             ranks = rounding(np.asarray(quantiles) * last).astype(int)
-            found = np.sort(values.to_numpy())[ranks].tolist()
+            found = _at_ranks(values, ranks.tolist())
         return list(map(as_written, found) if x.kind == "float32" else found)
 
     return Aggregate(_values(x), finish)
+
+
+def _at_ranks(values: pl.Series, ranks: list[int]) -> list[Cell]:
+    """Selecting is many times quicker than sorting, but would turn integers into floats."""
+    if values.dtype.is_float():
+        return values.quantile([rank / max(len(values) - 1, 1) for rank in ranks], "nearest")
+    return values.sort().gather(ranks).to_list()
 
 
 def _distinct_count(x: Operand) -> pl.Expr:

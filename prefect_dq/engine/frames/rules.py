@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, reduce
 from itertools import combinations
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,7 @@ Rule = Callable[..., pl.Expr]
 
 # Below this many rows, Polars' own duplicate search is quicker than sorting hashes.
 _MANY_ROWS = 50_000
+_TICKS_A_ROW = 8  # as many bytes as a hash takes
 
 
 class ByValue(NeedsGx):
@@ -65,9 +67,9 @@ def _search_list(x: Operand, regex_list: list[str], match_on: str = "any") -> pl
 
 
 def _strftime(x: Operand, strftime_format: str) -> pl.Expr:
-    if x.kind != "text" or not surely_good("match_strftime_format", strftime_format):
+    if x.kind != "text" or (pattern := surely_good("match_strftime_format", strftime_format)) is None:
         return _parsed_by_python(x)
-    return by_value(x, "column_values.match_strftime_format", {"strftime_format": strftime_format})
+    return _doubtful_by_gx(x, pattern, "match_strftime_format", {"strftime_format": strftime_format})
 
 
 def _parsed_by_python(x: Operand, **_: object) -> pl.Expr:
@@ -78,11 +80,15 @@ def _parsed_by_python(x: Operand, **_: object) -> pl.Expr:
 
 def by_value(x: Operand, metric: str, arguments: gx.Arguments) -> pl.Expr:
     name = metric.removeprefix("column_values.")
-    pattern = surely_good(name, **arguments)
+    if (pattern := surely_good(name, **arguments)) is not None:
+        return _doubtful_by_gx(x, pattern, name, arguments)
+    return x.expr.map_batches(
+        lambda values: _gx_on_distinct(values, name, **arguments), pl.Boolean, is_elementwise=True
+    )
 
+
+def _doubtful_by_gx(x: Operand, pattern: str, name: str, arguments: gx.Arguments) -> pl.Expr:
     def judge(values: pl.Series) -> pl.Series:
-        if pattern is None:
-            return _gx_on_distinct(values, name, **arguments)
         good = values.str.contains(pattern).fill_null(True)
         doubtful = (~good).arg_true()
         return good if good.all() else good.scatter(doubtful, _gx_on_distinct(values[doubtful], name, **arguments))
@@ -144,15 +150,27 @@ def _is_unique(values: pl.Series) -> pl.Series:
     present = values.drop_nulls()
     if present.dtype.is_integer() and (present[1:] > present[:-1]).all():
         return values.is_not_null()
+    if present.dtype in (pl.Int32, pl.Int64, pl.UInt32, pl.UInt64) and _are_distinct_and_close(present):
+        return values.is_not_null()
     # Sorting hashes is several times quicker and smaller than a hash table, and leaves few suspects.
-    hashes = present.hash().to_numpy(writable=True)
-    hashes.sort()
-    repeated = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]])
+    hashes = present.hash().sort(in_place=True)
+    repeated = hashes[1:].filter(hashes[1:] == hashes[:-1])
     unique = pl.repeat(True, len(values), eager=True)
     if repeated.is_empty():
         return unique
     suspects = values.hash().is_in(repeated.implode()).arg_true()
     return unique.scatter(suspects, values.gather(suspects).is_unique())
+
+
+def _are_distinct_and_close(integers: pl.Series) -> bool:
+    """Serial numbers in any order lie so close together that each possible one can be ticked off."""
+    least, greatest = cast(int, integers.min()), cast(int, integers.max())
+    if greatest - least > _TICKS_A_ROW * len(integers):
+        return False
+    seen = np.zeros(greatest - least + 1, bool)
+    for start in range(0, len(integers), _MANY_ROWS):
+        seen[integers.slice(start, _MANY_ROWS).to_numpy() - least] = True
+    return int(np.count_nonzero(seen)) == len(integers)
 
 
 def compared(a: Operand, symbol: str, b: Operand) -> pl.Expr:
