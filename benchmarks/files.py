@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from benchmarks.measure import timed
+from benchmarks.measure import in_turns
 from prefect_dq import fetch_data
 
 ROWS = 3_000_000
@@ -28,8 +28,7 @@ def bare_separators(table, folder):
     clean, gapped, middle = folder / "clean.csv", folder / "gapped.csv", ROWS // 2
     table.write_csv(clean)
     pl.concat([table[:middle], table.clear(1), table[middle:]]).write_csv(gapped)
-    theirs, expected = timed(lambda: fetch_data.fn(clean))
-    ours, frame = timed(lambda: fetch_data.fn(gapped))
+    (ours, frame), (theirs, expected) = in_turns(lambda: fetch_data.fn(gapped), lambda: fetch_data.fn(clean))
     if frame.iloc[middle].notna().any():
         raise AssertionError("The row of bare separators is not null.")
     others = frame.drop(index=middle).reset_index(drop=True).astype(expected.dtypes)
@@ -39,8 +38,7 @@ def bare_separators(table, folder):
 
 def json_lines(table, folder):
     table.write_ndjson(path := folder / "orders.jsonl")
-    theirs, expected = timed(lambda: pl.read_ndjson(path))
-    ours, frame = timed(lambda: fetch_data.fn(path))
+    (ours, frame), (theirs, expected) = in_turns(lambda: fetch_data.fn(path), lambda: pl.read_ndjson(path))
     pd.testing.assert_frame_equal(frame, expected.to_pandas(), check_exact=True)
     return f"Reading {ROWS:,} rows of flat JSON Lines", "Polars", ours, theirs, 1 / 2
 

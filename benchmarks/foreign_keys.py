@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from benchmarks.measure import timed
+from benchmarks.measure import in_turns
 from prefect_dq import SqlTable, validate
 from prefect_dq.expectations import ExpectColumnValuesToExistIn
 from tests.servers.databases import new_database, postgresql, run_sql
@@ -70,7 +70,7 @@ def _ours(orders: object, references: dict[str, object]) -> Counts:
 
 
 def _compared(work: str, against: str, ours: Callable[[], Counts], by_hand: Callable[[], Counts]) -> Row:
-    (our_seconds, found), (their_seconds, expected) = timed(ours), timed(by_hand)
+    (our_seconds, found), (their_seconds, expected) = in_turns(ours, by_hand)
     if found != expected:
         raise AssertionError(f"{work} gives {found}, and {against} gives {expected}")
     return work, against, our_seconds, their_seconds, 1 / 1.3

@@ -4,7 +4,7 @@ import great_expectations.expectations as gxe
 import numpy as np
 import pandas as pd
 
-from benchmarks.measure import gx_checkpoint, require_equal, timed
+from benchmarks.measure import gx_checkpoint, in_turns, require_equal
 from benchmarks.trips import TEXT, mixed_suite, trips
 from prefect_dq import split_rows, validate
 from prefect_dq.engine import plan
@@ -16,30 +16,29 @@ def ours(frame, suite, **options):
     return validate.fn(frame, suite, on_failure="continue", **options)
 
 
-def side_by_side(frame, suite, repeats=3, gx_repeats=1):
+def side_by_side(frame, suite, repeats=2, first_use=False):
+    def our_side():
+        if first_use:
+            plan._planned.clear()
+        return ours(frame, suite)
+
     checkpoint = gx_checkpoint(suite)
-    theirs, expected = timed(lambda: checkpoint(frame), gx_repeats)
-    seconds, report = timed(lambda: ours(frame, suite), repeats)
+    (seconds, report), (theirs, expected) = in_turns(our_side, lambda: checkpoint(frame), repeats=repeats)
     require_equal(report.validations[0], expected)
     return seconds, theirs
 
 
 def usual_sizes():
     suite, small, large = mixed_suite(), trips(10_000), trips(5_000_000)
-    repeated, theirs = side_by_side(small, suite, 20, 5)
-    yield "10,000 rows, repeated", GX, repeated, theirs, 10
-    first_use, _ = timed(lambda: (plan._planned.clear(), ours(small, suite)), 5)
-    yield "10,000 rows, first use of the suite", GX, first_use, theirs, 3
-    seconds, theirs = side_by_side(large, suite, 5, 2)
-    yield "5 million rows in pandas", GX, seconds, theirs, 15
-    splitting, _ = timed(lambda: split_rows.fn(large, suite, max_bad_fraction=1, on_failure="continue"), 7)
-    yield (
-        "`split_rows`, 5 million rows",
-        "twice `validate`, plus a copy",
-        splitting,
-        2 * seconds + timed(large.copy, 7)[0],
-        1,
+    yield "10,000 rows, repeated", GX, *side_by_side(small, suite, 7), 10
+    yield "10,000 rows, first use of the suite", GX, *side_by_side(small, suite, 5, first_use=True), 3
+    yield "5 million rows in pandas", GX, *side_by_side(large, suite, 3), 15
+    (splitting, _), (validating, _), (copying, _) = in_turns(
+        lambda: split_rows.fn(large, suite, max_bad_fraction=1, on_failure="continue"),
+        lambda: ours(large, suite),
+        large.copy,
     )
+    yield "`split_rows`, 5 million rows", "twice `validate`, plus a copy", splitting, 2 * validating + copying, 1
 
 
 def other_shapes():
@@ -78,12 +77,13 @@ def other_shapes():
 def many_parts():
     suite = mixed_suite()
     frame = trips(1_000_000, seed=2).assign(rate_code=lambda frame: frame.trip_id % 1_000)
-    seconds, report = timed(lambda: ours(frame, suite, partition_by="rate_code"), 2)
-    checkpoint, parts = gx_checkpoint(suite), list(frame.groupby("rate_code"))[::20]
-    theirs, expected = timed(lambda: [checkpoint(part) for _, part in parts], 1)
-    for validation, results in zip(report.validations[::20], expected, strict=True):
+    checkpoint, parts = gx_checkpoint(suite), list(frame.groupby("rate_code"))[::100]
+    (seconds, report), (theirs, expected) = in_turns(
+        lambda: ours(frame, suite, partition_by="rate_code"), lambda: [checkpoint(part) for _, part in parts], repeats=2
+    )
+    for validation, results in zip(report.validations[::100], expected, strict=True):
         require_equal(validation, results)
-    yield "1,000 partitions", "a GX checkpoint on each (50 timed, times 20)", seconds, theirs * 20, 20
+    yield "1,000 partitions", "a GX checkpoint on each (10 timed, times 100)", seconds, theirs * 100, 20
 
     wide = pd.DataFrame(np.random.default_rng(3).normal(size=(10_000, 1_000))).add_prefix("c")
     kinds = (

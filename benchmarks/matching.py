@@ -1,7 +1,5 @@
 """Reconciliation: its speed on frames beside datacompy, and its memory on 10 million rows against 10 million."""
 
-import json
-import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -9,12 +7,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.measure import timed
+from benchmarks.measure import elsewhere, in_turns
 from benchmarks.memory import in_a_new_process, status
 from prefect_dq import validate
 
 SUITE = [{"type": "expect_table_to_match_reference", "reference": "source", "key": "id"}]
-DATACOMPY_PYTHON = Path(__file__).parents[1] / ".servers/datacompy/bin/python"  # `make bench` builds it
 FAULTS = 100  # of each kind
 
 
@@ -40,11 +37,8 @@ def ours(data, source):
     require_all_faults(details["missing"], details["extra"], details["changed"])
 
 
-def theirs(engine, paths):
-    command = [DATACOMPY_PYTHON, "-I", Path(__file__).with_name("with_datacompy.py"), engine, *paths]
-    seconds, counts = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    require_all_faults(*counts)
-    return seconds
+def theirs(ask, engine, paths):
+    require_all_faults(*ask(engine, *map(str, paths)))
 
 
 def require_all_faults(*counts):
@@ -62,8 +56,11 @@ def rows():
         paths, frames = [Path(folder, f"{name}.parquet") for name in ("loaded", "source")], orders(2_000_000)
         for frame, path in zip(frames, paths, strict=True):
             frame.write_parquet(path)
-        seconds, _ = timed(partial(ours, *map(pl.read_parquet, paths)))
-        fastest = min(theirs(engine, paths) for engine in ("polars", "pandas"))
+        with elsewhere("datacompy") as ask:
+            engines = [partial(theirs, ask, engine, paths) for engine in ("polars", "pandas")]
+            # The first turn reads the files, so the best is a later one.
+            (seconds, _), *others = in_turns(partial(ours, *map(pl.read_parquet, paths)), *engines)
+        fastest = min(taken for taken, _ in others)
         yield "Reconciling frames of 2 million rows by key", "datacompy's fastest engine", seconds, fastest, 2
 
         data, source = orders(10_000_000)

@@ -1,10 +1,14 @@
 """Timing, plain GX as the yardstick, and the check that both sides gave the same results."""
 
+import json
 import logging
 import math
+import subprocess
 import time
 import warnings
+from contextlib import contextmanager
 from copy import copy
+from pathlib import Path
 
 import great_expectations as gx
 
@@ -27,6 +31,20 @@ def in_turns(*works, repeats=3):
     for _ in range(repeats):
         best = [min(run, timed(work, 1), key=lambda one: one[0]) for run, work in zip(best, works, strict=True)]
     return best
+
+
+@contextmanager
+def elsewhere(name):
+    """A function that `with_<name>.py` answers from one warm process, in the environment that `make bench` built."""
+    here = Path(__file__).parent
+    command = [here.parent / f".servers/{name}/bin/python", "-I", here / f"with_{name}.py"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def ask(*arguments):
+            print(json.dumps(arguments), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        yield ask
 
 
 def gx_checkpoint(expectations):

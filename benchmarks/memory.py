@@ -60,4 +60,5 @@ def rows():
             for _ in range(10):
                 file.write_table(table)
         peak = in_a_new_process(peak_for_a_file, path, 10 * len(table))
-        yield "Peak memory of the process, 50 million rows of Parquet", "1.5 GiB", peak, 1_536, 1, "MiB"
+        work = "Peak memory of the process, 50 million rows of Parquet, without uniqueness, median and quantiles"
+        yield work, "1.5 GiB", peak, 1_536, 1, "MiB"

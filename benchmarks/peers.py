@@ -1,18 +1,14 @@
 """Clean Parquet of 10 million rows, against the validators that run on DuckDB."""
 
-import json
-import subprocess
 import tempfile
 from functools import partial
-from pathlib import Path
 
 import great_expectations.expectations as gxe
 
 from benchmarks.frames import ours
-from benchmarks.measure import in_turns
+from benchmarks.measure import elsewhere, in_turns
 from benchmarks.trips import MONEY, PAYMENTS, PLATE, trips
 
-PEERS_PYTHON = Path(__file__).parents[1] / ".servers/peers/bin/python"  # `make bench` builds it
 ROWS = 10_000_000
 ON_FLOATS = [check for name in MONEY for check in (("not null", name), ("range", name, 0, 500))]
 MIXED = [*ON_FLOATS, ("unique", "trip_id"), ("set", "payment", PAYMENTS), ("regex", "plate", PLATE)]
@@ -36,15 +32,12 @@ def write(folder):
     return clean, spoilt
 
 
-def ask(process, name, checks, path):
-    print(json.dumps([name, path, checks]), file=process.stdin, flush=True)
-    return json.loads(process.stdout.readline())
-
-
-def compared(process, names, checks, clean, spoilt):
+def compared(ask, names, checks, clean, spoilt):
     suite = [EXPECTATIONS[kind](*arguments) for kind, *arguments in checks]
-    sides = [lambda path: [result.status == "passed" for result in ours(path, suite).validations[0].results]]
-    sides += [partial(ask, process, name, checks) for name in names]
+    sides = [
+        lambda path: [result.status == "passed" for result in ours(path, suite, explain=False).validations[0].results]
+    ]
+    sides += [partial(ask, name, checks) for name in names]
     for path, repeats in ((spoilt, 1), (clean, 3)):
         times, verdicts = zip(*in_turns(*(partial(side, path) for side in sides), repeats=repeats), strict=True)
         if any(found != verdicts[0] for found in verdicts) or all(verdicts[0]) != (path == clean):
@@ -54,13 +47,9 @@ def compared(process, names, checks, clean, spoilt):
 
 
 def rows():
-    command = [PEERS_PYTHON, "-I", Path(__file__).with_name("with_peers.py")]
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=folder) as process,
-    ):
+    with tempfile.TemporaryDirectory() as folder, elsewhere("peers") as ask:
         paths = write(folder)
         work = "12 null and range checks on floats, 10 million rows of Parquet"
-        yield work, *compared(process, ("cuallee", "Soda"), ON_FLOATS, *paths), 1
+        yield work, *compared(ask, ("cuallee", "Soda"), ON_FLOATS, *paths), 1
         work = "The same with a uniqueness, a set and a regex check"
-        yield work, *compared(process, ("kontra", "cuallee", "Soda"), MIXED, *paths), 4
+        yield work, *compared(ask, ("kontra", "cuallee", "Soda"), MIXED, *paths), 4

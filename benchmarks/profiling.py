@@ -73,7 +73,7 @@ def rows(count: int = 5_000_000) -> Iterator[tuple[str, str, float, float, float
     """The work, what it is compared with, our seconds, theirs, and the least ratio of theirs to ours."""
     frame = wide_frame(count)
     profile_data.fn(frame.head(1_000))  # imports are not timed
-    ours, suite = timed(lambda: profile_data.fn(frame, over_time=False), 2)
+    ours, suite = timed(lambda: profile_data.fn(frame, over_time=False), 1)
     checkpoint = gx_checkpoint(suite.expectations)
     theirs, results = timed(lambda: checkpoint(frame), 1)
     if not all(result.success for result in results):

@@ -6,7 +6,7 @@ from pathlib import Path
 import duckdb
 import polars as pl
 
-from benchmarks.measure import timed
+from benchmarks.measure import in_turns
 from prefect_dq import SqlTable, validate
 from prefect_dq.expectations import ExpectRowsToSatisfy
 from tests.servers.databases import new_database, postgresql, run_sql
@@ -63,9 +63,10 @@ def _in_sql(where, url, run):
 
 def _compared(where, data, rule, by_hand):
     suite = [ExpectRowsToSatisfy(rule=rule)]
-    ours, report = timed(lambda: validate.fn(data, suite, on_failure="continue"), REPEATS)
-    theirs, counts = timed(by_hand, REPEATS)
+    (ours, report), (theirs, counts) = in_turns(
+        lambda: validate.fn(data, suite, on_failure="continue", explain=False), by_hand, repeats=REPEATS
+    )
     found = report.validations[0].results[0].result
     if (found["element_count"], found["missing_count"], found["unexpected_count"]) != tuple(counts):
         raise AssertionError(f"{rule} gives {found}, and by hand {counts}")
-    return f"`{rule}`, {where}", "the counts by hand", ours, theirs, TARGET
+    return f"`{rule}`, {where}, `explain=False`", "the counts by hand", ours, theirs, TARGET

@@ -1,4 +1,4 @@
-"""The same row checks on a Polars frame, against other validators."""
+"""The same row checks on a Polars frame, against other validators. Each does as little beyond counting as it can."""
 
 import dataframely as dy
 import pandera.polars as pa
@@ -6,7 +6,7 @@ import pointblank as pb
 import polars as pl
 
 from benchmarks.frames import ours
-from benchmarks.measure import timed
+from benchmarks.measure import in_turns
 from benchmarks.trips import NOT_NULL, PLATE, RANGES, SETS, row_checks, trips
 
 
@@ -20,6 +20,8 @@ def by_pandera(frame):
             else []
         )
         checks += {"plate": [pa.Check.str_matches(PLATE)], "borough": [pa.Check.str_length(3, 20)]}.get(name, [])
+        for check in checks:
+            check.n_failure_cases = 1  # it cannot be told to keep none
         return pa.Column(checks=checks, nullable=name not in NOT_NULL, unique=name == "trip_id")
 
     schema = pa.DataFrameSchema({name: column(name) for name in frame.columns})
@@ -28,8 +30,8 @@ def by_pandera(frame):
         try:
             schema.validate(frame, lazy=True)
         except pa.errors.SchemaErrors as errors:
-            return len(errors.schema_errors)
-        return 0
+            return [(~error.check_output["check_output"]).sum() for error in errors.schema_errors]
+        return []
 
     return run
 
@@ -43,7 +45,7 @@ def by_dataframely(frame):
         return getattr(dy, dtype.base_type().__name__)(**options)
 
     schema = type("Trips", (dy.Schema,), {name: column(name, dtype) for name, dtype in frame.schema.items()})
-    return lambda: len(schema.filter(frame)[1].counts())
+    return lambda: schema.filter(frame.lazy())[1].counts().values()  # lazily, so that the good rows are not copied
 
 
 def by_pointblank(frame):
@@ -54,19 +56,19 @@ def by_pointblank(frame):
             plan = plan.col_vals_between(name, *bounds, na_pass=True)
         for name, values in SETS.items():
             plan = plan.col_vals_in_set(name, values)
-        return sum(count > 0 for count in plan.interrogate().n_failed().values())
+        return plan.interrogate(collect_extracts=False, collect_tbl_checked=False).n_failed().values()
 
     return run
 
 
 def rows():
     frame, suite = pl.from_pandas(trips(5_000_000)), row_checks()
-    seconds, report = timed(lambda: ours(frame, suite), 5)
-    failed = sum(result.status == "failed" for result in report.validations[0].results)
-    times = {}
-    for make in (by_pandera, by_dataframely, by_pointblank):
-        times[make.__name__.removeprefix("by_")], found = timed(make(frame))
-        if found != failed:
-            raise AssertionError(f"{make.__name__} found {found} failing checks, and we found {failed}")
-    fastest = min(times, key=times.get)
-    yield "5 million rows in Polars, row checks", f"{fastest}, the fastest of three", seconds, times[fastest], 2
+    others = {"pandera": by_pandera(frame), "dataframely": by_dataframely(frame), "pointblank": by_pointblank(frame)}
+    (seconds, report), *theirs = in_turns(lambda: ours(frame, suite, explain=False), *others.values())
+    counts = sorted(filter(None, (result.result["unexpected_count"] for result in report.validations[0].results)))
+    for name, (_, found) in zip(others, theirs, strict=True):
+        if sorted(filter(None, found)) != counts:
+            raise AssertionError(f"{name} counts {list(found)} bad rows, and we count {counts}")
+    best, fastest = min((taken, name) for name, (taken, _) in zip(others, theirs, strict=True))
+    work = "5 million rows in Polars, row checks, `explain=False`"
+    yield work, f"{fastest}, the fastest of three", seconds, best, 2

@@ -1,6 +1,6 @@
 """A script for the environment of kontra, cuallee and Soda, since kontra runs only on Polars 1.
 
-Each line that it reads names a validator, a Parquet file and checks. It answers with whether each check passed.
+Each line that it reads names a validator, checks and a Parquet file. It answers with whether each check passed.
 """
 
 import json
@@ -10,7 +10,7 @@ import sys
 import duckdb
 
 
-def by_kontra(path, checks):
+def by_kontra(checks, path):
     import kontra
     from kontra import rules
 
@@ -21,7 +21,7 @@ def by_kontra(path, checks):
     return [rule.passed for rule in sorted(found.rules, key=lambda rule: int(rule.rule_id))]
 
 
-def by_cuallee(path, checks):
+def by_cuallee(checks, path):
     from cuallee import Check
 
     check = Check(table_name=path)
@@ -34,7 +34,7 @@ def by_cuallee(path, checks):
         return [status == "PASS" for status in check.validate(connection).status]
 
 
-def by_soda(path, checks):
+def by_soda(checks, path):
     from soda_core.common.yaml import ContractYamlSource
     from soda_core.contracts.contract_verification import ContractVerificationSession
     from soda_duckdb import DuckDBDataSource
