@@ -21,7 +21,7 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
-from benchmarks.measure import gx_checkpoint, require_equal, timed
+from benchmarks.measure import gx_checkpoint, in_turns, require_equal
 from benchmarks.startup import compile_bytecode, numbered_suite, require_same_results
 from benchmarks.trips import mixed_suite, trips
 from prefect_dq import fetch_data, validate, write_data
@@ -114,8 +114,8 @@ def whole_processes(folder):
     repository = make_repository(Path(folder, "repository"))
     for size, count, repeats, target in (("300,000", 300_000, 3, 1.5), ("5 million", 5_000_000, 2, 3)):
         url = write_data.fn(trips(count), f"s3://trips/{count}.parquet")
-        ours, report = timed(partial(run_program, "ours", repository, url), repeats)
-        theirs, validation = timed(partial(run_program, "by_hand", repository, url), repeats)
+        programs = (partial(run_program, name, repository, url) for name in ("ours", "by_hand"))
+        (ours, report), (theirs, validation) = in_turns(*programs, repeats=repeats)
         require_same_results(report, validation)
         yield f"The whole process of the main flow, {size} rows", "the same flow by hand on GX", ours, theirs, target
 
@@ -127,9 +127,9 @@ def rows():
         yield from whole_processes(folder)
         for name, target in (("Parquet", 3), ("CSV", 2.5)):
             url = write_data.fn(frame, f"s3://trips/trips.{name.lower()}")
-            theirs, expected = timed(lambda url=url: by_hand(url))
-            for how, ours in (("`validate(url)`", on_the_url), ("`fetch_data`, `validate`", fetched_first)):
-                seconds, [report] = timed(lambda url=url, ours=ours: ours(url))
+            flows = (partial(one, url) for one in (by_hand, on_the_url, fetched_first))
+            (theirs, expected), *ours = in_turns(*flows)
+            for how, (seconds, [report]) in zip(("`validate(url)`", "`fetch_data`, `validate`"), ours, strict=True):
                 require_equal(report.validations[0], expected)
                 yield (
                     f"A flow on 2 million rows of {name} on S3: {how}",

@@ -5,10 +5,11 @@ import json
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import prefect_dq
-from benchmarks.measure import same, timed
+from benchmarks.measure import in_turns, same
 from benchmarks.trips import mixed_suite, trips
 
 GX_SCRIPT = """
@@ -44,31 +45,36 @@ def compile_bytecode():
     compileall.compile_dir(Path(prefect_dq.__file__).parent, quiet=1)
 
 
-def whole_command(repeats=5):
+def whole_command(repeats=3):
     with tempfile.TemporaryDirectory() as folder:
         trips(300_000).to_parquet(Path(folder, "trips.parquet"))
         Path(folder, "suite.json").write_text(json.dumps(numbered_suite()))
 
-        def best(*command):
-            seconds, done = timed(lambda: subprocess.run(command, cwd=folder, capture_output=True), repeats)
+        def printed(*command):
+            done = subprocess.run(command, cwd=folder, capture_output=True)
             if not done.stdout:
                 raise RuntimeError(done.stderr.decode())
-            return seconds, json.loads(done.stdout)
+            return json.loads(done.stdout)
 
-        ours, report = best(COMMAND, "validate", "trips.parquet", "--suite", "suite.json", "--json")
-        theirs, validation = best(sys.executable, "-c", GX_SCRIPT)
+        (ours, report), (theirs, validation) = in_turns(
+            partial(printed, COMMAND, "validate", "trips.parquet", "--suite", "suite.json", "--json"),
+            partial(printed, sys.executable, "-c", GX_SCRIPT),
+            repeats=repeats,
+        )
     require_same_results(report, validation)
     return ours, theirs
 
 
 def rows():
     compile_bytecode()
-
-    def best(*command):
-        return timed(lambda: subprocess.run(command, check=True, capture_output=True), 7)[0]
-
-    prefect, against = best(sys.executable, "-c", "from prefect import flow"), "`from prefect import flow`"
-    importing = best(sys.executable, "-c", "from prefect_dq import validate")
+    run = partial(subprocess.run, check=True, capture_output=True)
+    (prefect, _), (importing, _), (helping, _) = in_turns(
+        partial(run, [sys.executable, "-c", "from prefect import flow"]),
+        partial(run, [sys.executable, "-c", "from prefect_dq import validate"]),
+        partial(run, [COMMAND, "--help"]),
+        repeats=5,
+    )
+    against = "`from prefect import flow`"
     yield "`from prefect_dq import validate`", against, importing, prefect, 1 / 1.5
-    yield "`prefect-dq --help`", against, best(COMMAND, "--help"), prefect, 2
+    yield "`prefect-dq --help`", against, helping, prefect, 2
     yield "The whole process of `prefect-dq validate`, 300,000 rows", "a GX script", *whole_command(), 2
