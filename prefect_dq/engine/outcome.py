@@ -57,6 +57,7 @@ class Access:
     parameters: Mapping[str, object] = field(factory=dict, repr=False)  # for the `:name`s in a suite's queries
     # Of these columns, those that may say where an outcome's bad rows are. None turns explanations off.
     nameable: Callable[[Outcome, Sequence[str]], list[str]] | None = None
+    use_statistics: bool = True  # those in footers and table logs, in place of a scan
 
 
 class Parting(Protocol[Rule]):

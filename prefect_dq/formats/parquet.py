@@ -24,10 +24,9 @@ def read_parquet(file: TableFile, wanted: Collection[Hashable] | None) -> Piece:
         frame = pd.read_parquet(file.path, **options)
         return Piece(frame, list(frame.columns))
     chosen = [name for name in names if name in wanted]
-    frame = (
-        pd.read_parquet(file.path, columns=chosen, **options) if chosen else pd.DataFrame(index=range(footer.num_rows))
-    )
-    return Piece(frame, list(names))
+    if chosen or has_own_index(footer):
+        return Piece(pd.read_parquet(file.path, columns=chosen, **options), list(names))
+    return Piece(pd.DataFrame(index=range(footer.num_rows)), list(names))
 
 
 def time_unit(file: TableFile, footer: pq.FileMetaData, wanted: Collection[Hashable] | None) -> str | None:
@@ -65,6 +64,12 @@ def column_names(footer: pq.FileMetaData) -> list[str]:
     return [name for name in schema.names if name not in index]
 
 
+def has_own_index(footer: pq.FileMetaData) -> bool:
+    """Whether pandas would label its rows otherwise than by position."""
+    plain = {"kind": "range", "name": None, "start": 0, "stop": footer.num_rows, "step": 1}
+    return (footer.schema.to_arrow_schema().pandas_metadata or {}).get("index_columns", []) not in ([], [plain])
+
+
 def count_cells(file: TableFile, wanted: Collection[Hashable] | None) -> int:
     footer = file.guarded(lambda: pq.read_metadata(file.path))
     return int(footer.num_rows) * max(1, sum(wanted is None or name in wanted for name in column_names(footer)))
@@ -76,17 +81,17 @@ def has_struct(file: TableFile, wanted: Collection[Hashable] | None) -> bool:
 
 
 def suits_polars(file: TableFile, wanted: Collection[Hashable] | None) -> bool:
-    """False for the types that Polars would read as their bare storage, or not at all."""
-
-    def suits(column: pa.Field) -> bool:
-        if pa.types.is_struct(kind := column.type):
-            return all(map(suits, kind))
-        is_extension = isinstance(kind, pa.BaseExtensionType) or b"ARROW:extension:name" in (column.metadata or {})
-        has_offset = (getattr(kind, "tz", None) or "").startswith(("+", "-"))
-        return not (is_extension or has_offset or pa.types.is_decimal256(kind) or getattr(kind, "ordered", False))
-
     schema = file.guarded(lambda: pq.read_schema(file.path))
-    return all(suits(column) for column in schema if wanted is None or column.name in wanted)
+    return all(suits_polars_as_it_is(column) for column in schema if wanted is None or column.name in wanted)
+
+
+def suits_polars_as_it_is(column: pa.Field) -> bool:
+    """False for the types that Polars would read as their bare storage, or not at all."""
+    if pa.types.is_struct(kind := column.type):
+        return all(map(suits_polars_as_it_is, kind))
+    is_extension = isinstance(kind, pa.BaseExtensionType) or b"ARROW:extension:name" in (column.metadata or {})
+    has_offset = (getattr(kind, "tz", None) or "").startswith(("+", "-"))
+    return not (is_extension or has_offset or pa.types.is_decimal256(kind) or getattr(kind, "ordered", False))
 
 
 def footer_length(path: Path) -> int:

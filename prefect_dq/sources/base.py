@@ -164,7 +164,8 @@ class Statistics(NamedTuple):
     schema: pa.Schema  # those that `parts` may describe, with the types that a scan gives them
     parts: Sequence[Part]  # together they hold each row once
     source: FrameSource  # the very version that they describe, on which the other checks run
-    in_order: bool = False  # whether `source` opens with the rows of `parts` in turn, so that some can be skipped
+    # The same again, but as a scan even if it is small. None unless both give the rows of `parts` in turn.
+    skippable: FrameSource | None = None
     reading: Sequence[str] = ()  # what `open` would say, whichever columns it read
 
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from os import PathLike
 from pathlib import Path, PurePosixPath
 from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Self
 
-from attrs import evolve, field, frozen
+from attrs import asdict, evolve, field, frozen
 
 from prefect_dq.formats import DELIMITED, ReaderOptions, Uses, format_of, parents_of
 from prefect_dq.model.errors import ProjectError, SourceError, did_you_mean
-from prefect_dq.sources.base import FrameSource, OpenFrame, Outline, Progress, Source
+from prefect_dq.sources.base import FrameSource, OpenFrame, Outline, Progress, Source, Statistics
 from prefect_dq.sources.frames import Frame, note_reading
 from prefect_dq.storage import Entry, Location, locate, unsigned
 from prefect_dq.storage.listing import find_files
@@ -117,10 +117,46 @@ class FileData(FrameSource):
         from polars.exceptions import PanicException, PolarsError
 
         try:
-            with open_frame(self, columns, uses) as opened:
+            with self._open(columns, uses) as opened:
                 yield opened
         except (PolarsError, PanicException) as error:
             raise SourceError(f"{self.url} cannot be read to its end ({type(error).__name__}).") from None
+
+    def _open(self, columns: Collection[str] | None, uses: Uses) -> AbstractContextManager[OpenFrame]:
+        return open_frame(self, columns, uses)
+
+    def statistics(self, columns: Collection[str]) -> Statistics | None:
+        from prefect_dq.sources.footers import statistics_of
+
+        if self.reader_options:  # which may filter rows, or change their types
+            return None
+        found, wanted = self.files(), _InAnyCase(name.casefold() for name in columns)
+
+        def listed(cells: float) -> _Listed:
+            return _Listed(**asdict(self, recurse=False), listing=found, cells=cells)
+
+        return statistics_of(found, self.format, wanted, listed)
+
+
+@frozen(eq=False, kw_only=True)
+class _Listed(FileData):
+    """The files whose footers were asked for. However few columns are left to read, they are read as all would be."""
+
+    listing: list[tuple[Entry, Location]] = field(repr=False)
+    cells: float  # of all those columns, or 0 if the footers told nothing
+
+    def files(self) -> list[tuple[Entry, Location]]:
+        return self.listing
+
+    @contextmanager
+    def _open(self, columns: Collection[str] | None, uses: Uses) -> Iterator[OpenFrame]:
+        with open_frame(self, columns, uses, streams=self.cells > IN_MEMORY_PARQUET_CELLS) as opened:
+            yield opened
+        # A download moves on to an object's new version, of which the footers say nothing.
+        if self.cells and not self.listing[0][1].local_path:
+            now = {entry.key: entry.version for entry, _ in FileData.files(self)}
+            if any(now.get(entry.key) != entry.version for entry, _ in self.listing):
+                raise SourceError(f"{self.url} changed while it was read. Try again once it is written.", outage=True)
 
 
 class _InAnyCase(frozenset[str]):
@@ -152,7 +188,9 @@ def read_frame(
 
 
 @contextmanager
-def open_frame(data: FileData, columns: Collection[str] | None, uses: Uses = _NO_SUITE) -> Iterator[OpenFrame]:
+def open_frame(
+    data: FileData, columns: Collection[str] | None, uses: Uses = _NO_SUITE, streams: bool = False
+) -> Iterator[OpenFrame]:
     """The data as `read_frame` types it: in pandas if it is small, or as a Polars scan that lasts for the block."""
     from prefect_dq.formats.combine import Parts
     from prefect_dq.formats.readers import LOADED_TEXT
@@ -166,7 +204,7 @@ def open_frame(data: FileData, columns: Collection[str] | None, uses: Uses = _NO
         if any(file.format not in (*DELIMITED, *LOADED_TEXT) for file in files):  # text has no fields
             columns = with_parents
         parts, share = Parts(files, columns, uses), _SHARE_BESIDE_ANOTHER if uses.shares_memory else 1
-        frame = _frame_of(parts, scratch, IN_MEMORY_PARQUET_CELLS * share, IN_MEMORY_BYTES * share)
+        frame = _frame_of(parts, scratch, 0 if streams else IN_MEMORY_PARQUET_CELLS * share, IN_MEMORY_BYTES * share)
         origins = parts.origins([None] if keys == [locate(data.url).name] else keys)
 
         def others(names: Collection[str]) -> object:

@@ -47,7 +47,7 @@ def staged(
     """The files, to be read as `data` says, and a scratch folder. `progress` hears how many of them have arrived."""
     check_reader_options(data.reader_options)
     formats = [format_of(location, data.format, data.reader_options) for _, location in found]
-    partitions, unpadded = _hive_columns([entry.key for entry, _ in found], uses)
+    partitions, unpadded = hive_columns([entry.key for entry, _ in found], uses)
 
     def stage(number: int, scratch: Path) -> TableFile:
         (entry, location), (kind, compression) = found[number], formats[number]
@@ -68,9 +68,10 @@ def staged(
         files: list[TableFile] = []
         pool = ThreadPoolExecutor(CONNECTIONS)
         try:
+            arriving = pool.map(lambda number: stage(number, Path(scratch)), range(len(found)))
             if progress:
                 progress(0, len(found))
-            for file in pool.map(lambda number: stage(number, Path(scratch)), range(len(found))):
+            for file in arriving:
                 files.append(file)
                 if progress:
                     progress(len(files), len(found))
@@ -89,7 +90,7 @@ def staged(
 def staged_start(found: Sequence[tuple[Entry, Location]], data: HowToRead, uses: Uses) -> Iterator[TableFile]:
     """Of the last file, as much as tells its columns: Parquet's footer, or the first lines of text."""
     check_reader_options(data.reader_options)
-    (entry, location), folders = found[-1], _hive_columns([entry.key for entry, _ in found], uses)[0][-1]
+    (entry, location), folders = found[-1], hive_columns([entry.key for entry, _ in found], uses)[0][-1]
     kind, compression = format_of(location, data.format, data.reader_options)
     options = {name: value for name, value in data.reader_options.items() if name != "compression"}
     with disk_errors("make a temporary copy of", location), tempfile.TemporaryDirectory(prefix="prefect-dq-") as folder:
@@ -159,7 +160,7 @@ def _parts(size: int, skipped: Iterable[range]) -> Iterator[range]:
         position = gap.stop
 
 
-def _hive_columns(keys: Sequence[str], uses: Uses) -> tuple[Sequence[Mapping[str, str | int | None]], int]:
+def hive_columns(keys: Sequence[str], uses: Uses) -> tuple[Sequence[Mapping[str, str | int | None]], int]:
     """For each key, the values of its `name=value` folders; and how many names lost their padding.
 
     A name whose values are all integers has integers. `month=01` is a code unless the suite compares it with numbers.

@@ -15,6 +15,7 @@ from prefect_dq.engine.frames.explaining import with_explanations
 from prefect_dq.engine.frames.foreign_keys import ForeignKeys
 from prefect_dq.engine.frames.run import FrameRun, outcomes_of
 from prefect_dq.engine.frames.scope import matches
+from prefect_dq.engine.frames.settling import Settled, may_be_settled
 from prefect_dq.engine.frames.table import table_of
 from prefect_dq.engine.frames.types import held_types
 from prefect_dq.engine.frames.uses import columns_read, uses_of
@@ -31,8 +32,17 @@ _DESCENDS = {"expect_column_values_to_be_increasing": False, "expect_column_valu
 def evaluate(
     checks: Sequence[Check], source: FrameSource, partitioning: Partitioning | None, access: Access
 ) -> list[Outcome]:
-    narrowed, columns = source.narrowed(partitioning), columns_read(checks, partitioning)
+    narrowed, settled = source.narrowed(partitioning), Settled()
     keys = ForeignKeys(checks, access, opens_every_row=narrowed is source)
+    may_settle = access.use_statistics and partitioning is None and any(map(may_be_settled, checks))
+    if may_settle and (statistics := source.statistics({name for check in checks for name in check.all_columns})):
+        narrowed, settled = statistics.source, Settled(checks, statistics)
+        if settled.results.keys() >= set(checks):
+            results = tuple(settled.results[check] for check in checks)
+            return [Outcome({}, settled.rows, results, settled.schema, (*statistics.reading, *settled.sentences()))]
+        if statistics.skippable and {*settled.results, *settled.narrowing} >= set(checks):
+            narrowed = statistics.skippable
+    columns = columns_read([check for check in checks if check not in settled.results], partitioning)
     if columns is not None:
         columns.update(keys.own_columns)
     uses = keys.added_to(uses_of(checks))
@@ -44,7 +54,7 @@ def evaluate(
 
     with narrowed.open(columns, uses) as opened:
         table = table_of(opened.frame, opened.columns)
-        outcomes, run = outcomes_of(checks, table, partitioning, opened, keys, keep_violations=False)
+        outcomes, run = outcomes_of(checks, table, partitioning, opened, keys, keep_violations=False, settled=settled)
         outcomes = with_explanations(checks, outcomes, run, opened, partitioning, access, rerun)
         return with_types(checks, outcomes, lambda _: held_types(table, from_file=opened.columns is not None))
 

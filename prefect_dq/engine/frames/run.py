@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -17,6 +18,7 @@ from prefect_dq.engine.frames.fused import Pass
 from prefect_dq.engine.frames.partitions import Partitions
 from prefect_dq.engine.frames.places import at_positions, located
 from prefect_dq.engine.frames.scope import matches, with_values_as_held
+from prefect_dq.engine.frames.settling import Proof, Settled
 from prefect_dq.engine.frames.table import Positions, Table
 from prefect_dq.engine.frames.types import verdict_on_type
 from prefect_dq.engine.frames.uses import unseen
@@ -43,20 +45,27 @@ def outcomes_of(
     read: OpenFrame,
     keys: ForeignKeys,
     keep_violations: bool,
+    settled: Settled | None = None,
 ) -> tuple[list[Outcome], "FrameRun"]:
     """With them comes the run, which knows the rows that break each row-level check."""
     partitions = Partitions(table, partitioning)
     if not partitions.identifiers:
         return [], FrameRun(table, partitions)
-    blind = {check: check.errored(problem) for check in checks if (problem := unseen(check, table, read))}
-    seen = [check for check in checks if check not in blind]
-    run = FrameRun(table, partitions, keep_violations).run([check for check in seen if not is_foreign_key(check)])
+    settled = settled or Settled()
+    if (settled.results or settled.narrowing) and settled.rows != table.rows:
+        raise SourceError("The data has more or fewer rows than its statistics say. Pass use_statistics=False.")
+    known = {check: check.errored(problem) for check in checks if (problem := unseen(check, table, read))}
+    known |= settled.results
+    run = FrameRun(table, partitions, keep_violations)
+    narrowed = [check for check, proof in settled.narrowing.items() if run.run_narrowed(check, proof)]
+    seen = [check for check in checks if check not in known and check not in run.results]
+    run.run([check for check in seen if not is_foreign_key(check)])
     for check in filter(is_foreign_key, seen):
         run.run_foreign_key(check, keys, read)
-    schema, reading = table.schema(), tuple(read.reading)
+    schema, reading = settled.schema | table.schema(), (*read.reading, *settled.sentences(len(narrowed)))
 
     def results(number: int) -> tuple[Result, ...]:
-        return tuple(blind.get(check) or run.results[check][number] for check in checks)
+        return tuple(known.get(check) or run.results[check][number] for check in checks)
 
     parts = enumerate(zip(partitions.identifiers, partitions.rows, strict=True))
     outcomes = [Outcome(names, rows, results(number), schema, reading) for number, (names, rows) in parts]
@@ -116,6 +125,15 @@ class FrameRun:
             raise
         except _FAILURES as error:
             self._errored(check, error)
+
+    def run_narrowed(self, check: Check, proof: Proof) -> bool:
+        """False if the check is left to `run`. Rows that are in memory have been read already."""
+        if not self._table.in_memory:
+            with suppress(*_FAILURES):
+                result, bad = proof.scanned(self._table)
+                self.results[check] = [result]
+                self._note_bad_rows(check, bad.clone)
+        return check in self.results
 
     def _note_bad_rows(self, check: Check, find: Callable[[], pl.Series]) -> None:
         if self._keep_violations:

@@ -211,7 +211,8 @@ class PolarsTable(Table):
             return frame.collect() if positions is None else frame.collect()[positions]
         wanted, order = np.unique(positions, return_inverse=True)
         row = alias("row")
-        scanned = frame.head(int(wanted.max(initial=-1)) + 1).with_row_index(row)
+        first, stop = (int(wanted[0]), int(wanted[-1]) + 1) if len(wanted) else (0, 0)
+        scanned = frame.slice(first, stop - first).with_row_index(row, first)
         found = scanned.filter(pl.col(row).is_in(pl.Series(wanted, dtype=pl.get_index_type()).implode()))
         return found.drop(row).collect(engine="streaming")[order]
 
