@@ -11,6 +11,7 @@ GROUPS = (
     "frames",
     "validators",
     "peers",
+    "statistics",
     "flow",
     "sql",
     "files",
