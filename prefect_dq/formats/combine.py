@@ -72,9 +72,9 @@ class Parts:
             agreement.check_columns(text.file, list(dict.fromkeys([*text.counts, *text.file.partition])))
         self.types = ColumnTypes(list(filter(None, self._texts)), wanted, uses)
 
-    def of_columns(self, wanted: Wanted) -> "Parts":
-        """The same files for other columns, with no second survey of their text."""
-        others = copy(self)
+    def of_columns(self, names: set[Hashable]) -> "Parts":
+        """The same files for other columns, less those known to be nested, with no second survey of their text."""
+        others, wanted = copy(self), names.difference(*(file.nested for file in self.files))
         others.rows, others.types = {}, ColumnTypes(list(filter(None, self._texts)), wanted, self.types.uses)
         return others
 

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from graphlib import TopologicalSorter
 from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -52,23 +53,31 @@ _KINDS: Mapping[frozenset[type], _Kind] = {
     frozenset([float]): _FLOATS,
     frozenset([int, float]): _FLOATS,
 }
+_surveyed: WeakKeyDictionary[TableFile, dict[str, _Kind] | None] = WeakKeyDictionary()
 
 
 def regular_pieces(file: TableFile, types: ColumnTypes, in_chunks: bool) -> Iterator[Piece] | None:
     """None, unless the file is sure to be read as `read_json` would read it."""
     if file.format != "jsonl" or file.options or file.declared or file.path.stat().st_size < SMALLEST_BYTES:
         return None
+    if file not in _surveyed:
+        _surveyed[file] = _survey(file)
+    if not (kinds := _surveyed[file]):
+        return None
+    file.nested.update(name for name, kind in kinds.items() if not kind.dtype)
+    return _pieces(file, kinds, list(filter(types.needs, kinds)) or list(kinds)[:1], in_chunks)
+
+
+def _survey(file: TableFile) -> dict[str, _Kind] | None:
     try:
         with file.path.open("rb") as stream:
             records = [json.loads(line) for line in stream.readlines(SAMPLE_BYTES)]
         if len(records) < 2 or not all(isinstance(record, dict) for record in records):
             return None
         kinds, pattern = _objects(records)
-        if not _all_match(_blocks(file), rf"\A(?:{pattern}(?:\r?\n|\z))+\z"):
-            return None
+        return kinds if _all_match(_blocks(file), rf"\A(?:{pattern}(?:\r?\n|\z))+\z") else None
     except (ValueError, RecursionError, pl.exceptions.PolarsError):  # irregular, not JSON, or too long a pattern
         return None
-    return _pieces(file, kinds, list(filter(types.needs, kinds)) or list(kinds)[:1], in_chunks)
 
 
 def _objects(objects: Sequence[dict[str, object]]) -> tuple[dict[str, _Kind], str]:

@@ -50,6 +50,7 @@ class TableFile:
     partition: Mapping[str, str | int | None] = field(factory=dict)
     notes: dict[str, Note] = field(factory=dict)  # by sentence, so that a second read adds nothing
     starts: RowStarts = field(factory=RowStarts, init=False)  # filled by a reader that can tell
+    nested: set[Hashable] = field(factory=set, init=False)  # and so are the columns of objects and lists
 
     def note(self, sentence: str, lines: Iterable[int] = (), times: int | None = None) -> None:
         """Records a change. `sentence` holds no cell, and may hold `{count}`, `{s}` for a plural, and `{where}`."""

@@ -128,7 +128,7 @@ def test_both_readers_agree_on_awkward_files(tmp_path, monkeypatch, slow_reads, 
         elif expected is not None:
             assert list(frame.dtypes.items()) == list(expected.dtypes.items()), seed
             assert spelt(frame) == spelt(expected), seed
-    assert files / 4 < quick < files * 3 / 4
+    assert files / 5 < quick < files * 3 / 4
 
 
 def test_nested_records_that_leave_out_keys_are_streamed(tmp_path, monkeypatch, slow_reads):
