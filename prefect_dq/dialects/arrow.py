@@ -1,10 +1,10 @@
 """A database's rows as Arrow tables of one schema, which keeps every value however late an odd one comes."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
-from typing import Any, Self
+from typing import Any, Protocol, Self, runtime_checkable
 
 import pandas as pd
 import pyarrow as pa
@@ -57,14 +57,30 @@ class Survey:
         return cls([sa.func.count(sa.case((odd, 1)))], decide)
 
 
-def arrow_schema(names: Sequence[str], exports: Sequence[Export], first_rows: Sequence[Sequence[object]]) -> pa.Schema:
-    return pa.schema(
-        (name, export.type or _seen([row[position] for row in first_rows]))
-        for position, (name, export) in enumerate(zip(names, exports, strict=True))
-    )
+@runtime_checkable
+class _SendsArrow(Protocol):
+    def fetch_table(self) -> pa.Table: ...
 
 
-def arrow_table(rows: Sequence[Sequence[object]], schema: pa.Schema) -> pa.Table:
+def arrow_tables(
+    result: sa.CursorResult[Any], names: Sequence[str], exports: Sequence[Export], size: int
+) -> Iterator[pa.Table]:
+    """One or more tables, of at most `size` rows each."""
+    is_plain = all(export.type and not pa.types.is_decimal256(export.type) for export in exports)
+    cursor = result.cursor if is_plain and isinstance(result.cursor, _SendsArrow) else None
+    rows = [] if cursor else result.fetchmany(size)
+    types = [export.type or _seen([row[at] for row in rows]) for at, export in enumerate(exports)]
+    schema = pa.schema(zip(names, types, strict=True))
+    if cursor:
+        table = cursor.fetch_table().rename_columns(names)
+        yield from (table.slice(start, size).cast(schema) for start in range(0, table.num_rows or 1, size))
+        return
+    yield _table(rows, schema)
+    while rows and (rows := result.fetchmany(size)):
+        yield _table(rows, schema)
+
+
+def _table(rows: Sequence[Sequence[object]], schema: pa.Schema) -> pa.Table:
     columns = zip(*rows, strict=True) if rows else [()] * len(schema)
     return pa.table([_array(values, field.type) for values, field in zip(columns, schema, strict=True)], schema=schema)
 

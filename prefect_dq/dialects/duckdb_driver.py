@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import pandas as pd
+import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.engine.default import DefaultDialect
 from sqlalchemy.sql import compiler
@@ -120,7 +121,16 @@ class _Cursor:
         (parsed,) = self._connection.extract_statements(statement)
         exact = [str(value) if getattr(value, "nanosecond", 0) else value for value in values]
         if (found := self._connection.sql(parsed, params=exact or None)) is not None:
-            self.description, self._rows = found.description, _rows_of(found)
+            self.description, self._rows, self._found = found.description, _rows_of(found), found
+
+    def fetch_table(self) -> pa.Table:
+        import duckdb
+
+        try:
+            with _as_data_errors():
+                return self._found.to_arrow_table()
+        except duckdb.Error as error:  # SQLAlchemy wraps only the errors of its own calls
+            raise sa.exc.DBAPIError.instance(None, None, error, duckdb.Error) from None
 
     def fetchmany(self, size: int | None = 1) -> list[Sequence[object]]:
         return list(islice(self._rows, size))
@@ -136,17 +146,23 @@ class _Cursor:
 
 
 def _rows_of(found: DuckDBPyRelation) -> Iterator[Sequence[object]]:
-    import duckdb
-
     ways = [_READ_AS.get(str(declared), ("{}", None)) for declared in found.types]
     if any(convert for _, convert in ways):
         found = found.project(", ".join(sql.format(f"#{number}") for number, (sql, _) in enumerate(ways, 1)))
-    try:
+    with _as_data_errors():
         for row in found.iter_rows():
             cells = zip(row, ways, strict=True)
             yield tuple(convert(cell) if convert and cell is not None else cell for cell, (_, convert) in cells)
+
+
+@contextmanager
+def _as_data_errors() -> Iterator[None]:
+    """These may quote a cell, as only a `DataError` is expected to."""
+    import duckdb
+
+    try:
+        yield
     except (duckdb.InvalidInputException, duckdb.NotImplementedException) as error:
-        # These may quote a cell, as only a `DataError` is expected to.
         raise duckdb.DataError(str(error)) from None
 
 

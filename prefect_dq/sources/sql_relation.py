@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from attrs import frozen
 
 from prefect_dq.dialects import Dialect
-from prefect_dq.dialects.arrow import Export, arrow_schema, arrow_table
+from prefect_dq.dialects.arrow import Export, arrow_tables
 from prefect_dq.dialects.server import SqlType
 from prefect_dq.model.errors import ProjectError, SourceError, did_you_mean
 from prefect_dq.sources.sql_snapshot import Snapshot, unchained
@@ -137,14 +137,13 @@ def _tables(snapshot: Snapshot, relation: Relation) -> Iterator[pa.Table]:
     with ExitStack() as cursor:
         with snapshot.guarded():
             result = cursor.enter_context(snapshot.connection.execute(snapshot.dialect.final(everything)))
-            rows = result.fetchmany(size)
-        schema = arrow_schema([name for name, _ in relation.columns], exports, rows)
-        yield arrow_table(rows, schema)
-        while rows:
+        tables = arrow_tables(result, [name for name, _ in relation.columns], exports, size)
+        while True:
             with snapshot.guarded():
-                rows = result.fetchmany(size)
-            if rows:
-                yield arrow_table(rows, schema)
+                table = next(tables, None)
+            if table is None:
+                return
+            yield table
 
 
 def _exports(snapshot: Snapshot, relation: Relation) -> list[Export]:

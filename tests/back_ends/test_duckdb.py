@@ -397,3 +397,16 @@ def test_a_quarantine_keeps_every_value(duck, tmp_path):
     split_rows.fn(rows, [SMALL], max_bad_fraction=1, allow_empty=True, quarantine=tmp_path / "bad.parquet")
     (row,) = pq.read_table(tmp_path / "bad.parquet").to_pylist()
     assert list(row.values())[1:-1] == list(kept.values())
+
+
+def test_a_cell_that_cannot_be_fetched_is_in_no_error():
+    import duckdb
+
+    with duckdb.connect() as connection:
+        connection.execute("CREATE VIEW codes AS SELECT CAST(x AS INTEGER) AS a FROM (VALUES ('1'), ('hunter2')) t(x)")
+        suite = [{"type": "expect_table_to_match_reference", "kwargs": {"reference": "codes", "key": ["a"]}}]
+        references = {"codes": SqlTable(connection, "codes")}
+        report = validate.fn(pd.DataFrame({"a": [1]}), suite, references=references, on_failure="continue")
+    [result] = report.validations[0].results
+    assert result.status == "errored"
+    assert "hunter2" not in result.error
