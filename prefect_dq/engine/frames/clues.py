@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from prefect_dq.engine.frames.fused import COLUMNS_A_STREAM
 from prefect_dq.engine.frames.operand import alias
 from prefect_dq.engine.frames.partitions import PARTITION, ROWS_A_SLICE, Partitions
 from prefect_dq.engine.frames.table import PandasTable, Positions, Table, to_polars
@@ -13,7 +14,6 @@ from prefect_dq.engine.segments.where import Candidate, Is, NotNull, OnDay, Test
 from prefect_dq.formats.origins import Origin
 from prefect_dq.model.report.results import FILE
 
-_COLUMNS_A_STREAM = 5
 _CELLS_A_STREAM = 2**23  # each stream reads the footers again, so a short, wide file takes few
 _ROW = "row"
 
@@ -82,7 +82,7 @@ def _cells(table: Table, names: Sequence[str], positions: Positions) -> Iterator
             if str(label) in wanted and (column := to_polars(cells)) is not None:
                 yield column.alias(str(label))
         return
-    step = len(names) if table.in_memory else max(_COLUMNS_A_STREAM, _CELLS_A_STREAM // table.rows)
+    step = len(names) if table.in_memory else max(COLUMNS_A_STREAM, _CELLS_A_STREAM // table.rows)
     for some in (names[start : start + step] for start in range(0, len(names), step)):
         rows = table.lazy(some)
         if table.in_memory:

@@ -26,6 +26,7 @@ from prefect_dq.model.kinds import LARGEST_EXACT_FLOAT, times_meant
 SAMPLE_METRICS = ("unexpected_values", "unexpected_rows", "unexpected_index_list", "unexpected_index_query")
 SCHEMA_METRICS = ("table.columns", "table.column_count", "table.column_types")
 _SEE_NULLS = ("column_values.nonnull", "column_values.null")
+_SIFTED = ("in_set", "_regex", "_regex_list", "value_length.between", "value_length.equals")  # how their metrics end
 
 
 @frozen(eq=False)
@@ -39,6 +40,7 @@ class Compiled:
     by_value: str | None = None
     engine: gx.Engine | None = None  # for a check of each object's type
     derived: tuple[dict[str, pl.Expr], ...] = ()  # columns that its other expressions read, each step after the last
+    sifts: str | None = None  # the column of text whose cells Polars alone judges, each by itself
 
     @property
     def holds_values(self) -> bool:
@@ -125,7 +127,10 @@ def _compile(check: Check, operands: list[Operand], partitioned: bool) -> Compil
     if check.looks_at == "values":
         looked_at = named(AGGREGATES["column.non_null_count"](columns[0]), columns[0].kind)
     schema_metrics = tuple(name for name in needs if name in SCHEMA_METRICS)
-    return Compiled(judge, looked_at, aggregates, violations, tuple(samples), schema_metrics, reason, engine)
+    compiled = Compiled(judge, looked_at, aggregates, violations, tuple(samples), schema_metrics, reason, engine)
+    is_on_text = [x.kind for x in operands] == ["text"] and scope is None and reason is None
+    sifts = is_on_text and violations is not None and str(judge.map_metric).endswith(_SIFTED)
+    return evolve(compiled, sifts=alias(check.columns[0])) if sifts else compiled
 
 
 def _compile_rule(check: Check, rule: Rule, table: Table, partitioned: bool) -> Compiled:

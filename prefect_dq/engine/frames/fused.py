@@ -11,6 +11,8 @@ from prefect_dq.engine.frames.partitions import PARTITION, Partitions
 from prefect_dq.engine.frames.table import Positions
 from prefect_dq.model.kinds import Cell
 
+FAULTS = (Exception, pl.exceptions.PanicException)
+COLUMNS_A_STREAM = 5  # Polars reads several row groups ahead, of all the columns of a stream
 _ROWS_A_SLICE = 2**17
 # The streaming engine spreads one expression over all cores, but takes longer to start.
 _ROWS_WORTH_STREAMING = 200_000
@@ -25,6 +27,7 @@ class Pass:
         partitions: Partitions,
         rows: int,
         in_memory: bool,
+        sifts: bool = False,
     ) -> None:
         self._partitions = partitions
         self._in_memory = in_memory
@@ -45,7 +48,29 @@ class Pass:
             # A mask is one bit a row. Keeping it saves computing the rule again for samples and quarantine.
             self._masked = self._frame.collect(engine="streaming" if rows > _ROWS_WORTH_STREAMING else "in-memory")
             self._frame = self._masked.lazy()
-        self._totals = self._collect(parts)
+        sifted = self._sift(source, parts, rows) if sifts and partitions.is_whole else {}
+        self._totals = self._collect({name: part for name, part in parts.items() if name not in sifted})
+        self._totals |= sifted
+
+    def _sift(self, source: pl.LazyFrame, parts: Mapping[str, pl.Expr], rows: int) -> dict[str, list[Cell]]:
+        """The parts that a text column's bad and null rows alone give.
+
+        Polars runs a filter on one column over Parquet's dictionary, so each distinct text is judged once a row group.
+        """
+        totals: dict[str, list[Cell]] = {}
+        for column in {one.sifts for one in self._mask_names if one.sifts}:
+            cells = pl.col(column)
+            masks = {
+                name: one.violations
+                for one, name in self._mask_names.items()
+                if one.sifts == column and one.violations is not None
+            }
+            suspects = source.select(cells).filter(pl.any_horizontal(cells.is_null(), *masks.values()))
+            found = suspects.select(cells.null_count(), **{name: mask.sum() for name, mask in masks.items()})
+            counts = found.collect(engine="streaming").row(0, named=True)
+            totals |= {name: [counts[name]] for name in masks}
+            totals |= {name: [rows - counts[column]] for name, part in parts.items() if part.meta.eq(cells.count())}
+        return totals
 
     def _collect(self, parts: dict[str, pl.Expr]) -> dict[str, list[Cell]]:
         """Each part's value in each partition."""
