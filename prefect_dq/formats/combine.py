@@ -271,7 +271,10 @@ def _holds(column: pl.LazyFrame, claim: pl.Expr) -> bool:
 
 def _scan(files: Sequence[TableFile], path_column: str | None = None) -> pl.LazyFrame:
     paths = [file.path for file in files]
-    return pl.scan_parquet(paths, glob=False, hive_partitioning=False, include_file_paths=path_column)
+    # Given a filter, Polars would skip row groups on the word of any footer.
+    return pl.scan_parquet(
+        paths, glob=False, hive_partitioning=False, include_file_paths=path_column, use_statistics=False
+    )
 
 
 def _folder_column(name: str, files: Sequence[TableFile]) -> pl.Expr:

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import numpy as np
 import pandas as pd
-import polars as pl
 from attrs import evolve
 
 from prefect_dq.engine.check import Check
+from prefect_dq.engine.frames.fused import FAULTS
 from prefect_dq.engine.frames.table import Positions, Table
 from prefect_dq.engine.outcome import Outcome
 from prefect_dq.engine.places import Place, placed, sample_count, unique_key
@@ -29,7 +29,7 @@ def located(outcomes: list[Outcome], checks: Sequence[Check], table: Table, read
     if not positions:
         return outcomes
     found: dict[int, Place] = {}
-    with suppress(Exception, pl.exceptions.PanicException):  # a verdict does not depend on its places
+    with suppress(*FAULTS):  # a verdict does not depend on its places
         found = dict(zip(positions, _places(np.array(positions), checks, table, read), strict=True))
 
     def moved(result: Result) -> Result:
