@@ -61,6 +61,7 @@ class Options:
     )
     fail_on: Severity = _option("critical", "The lowest severity that fails a run.", flag="", in_block=True)
     allow_empty: bool = _option(False, "Let a batch with nothing to check pass.", flag="", in_block=True)
+    only_new: bool = _option(False, "Leave out the files that have passed this suite before.", flag="", in_block=True)
     parameters: Mapping[str, object] = _option(
         Factory(dict),
         "Values for the suites' $PARAMETERs.",
@@ -186,6 +187,7 @@ class OptionArguments(TypedDict, Generic[Also], total=False):
     on_failure: OnFailure | Also
     fail_on: Severity | Also
     allow_empty: bool | Also
+    only_new: bool | Also
     parameters: Mapping[str, object] | Also
     as_of: datetime | date | str | Also
     references: Mapping[str, object] | Also

@@ -20,6 +20,7 @@ from prefect_dq.model.suite import COLUMN_ARGUMENTS, Document, Json
 from prefect_dq.outputs import sending
 from prefect_dq.outputs.audience import EVERYONE
 from prefect_dq.outputs.message import Message, message_of, shortened
+from prefect_dq.outputs.names import fresh_part
 from prefect_dq.outputs.sending import Attempt, send
 from prefect_dq.outputs.stored_json import dump
 
@@ -48,6 +49,8 @@ def run_actions(actions: Sequence[gx_objects.Action], values: bool, attempt: Att
         if isinstance(action, dict) and is_a_message(action):
             _run_built_in(action, report, values)
             return
+        if report.checked_earlier and not (report := fresh_part(report)).validations:
+            return  # GX has no result for a run that read nothing
         custom = gx_objects.live_action(action) if isinstance(action, dict) else action
         runner = runner or _runner_for(report)
         runner.run(custom)  # once: we cannot know whether a user's code is safe to repeat

@@ -10,7 +10,7 @@ from prefect_dq.model.report.remarks import mute, same_rows, standing
 from prefect_dq.model.report.sample_rows import sample_lines
 from prefect_dq.model.report.segments import explanation
 from prefect_dq.model.report.sentences import describe, subject
-from prefect_dq.model.report.text import prose, unstyled, visible
+from prefect_dq.model.report.text import counted, prose, unstyled, visible
 
 
 def render_junit(report: Report) -> str:
@@ -53,6 +53,8 @@ def _suite(name: str, validation: Validation, report: Report) -> Element:
     if validation.status in ("failed", "errored") and (validation.problem or not explained):
         tag = "error" if validation.status == "errored" else "failure"
         _add_problem(suite, tag, prose(validation.problem or f"The validation {validation.status}."))
+    if validation.checked_earlier:
+        _add_problem(suite, "skipped", f"{counted(validation.checked_earlier, 'file')} checked earlier.")
     if validation.reading:
         SubElement(suite, "system-out").text = "\n".join(map(prose, validation.reading))
     return suite

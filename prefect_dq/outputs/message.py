@@ -120,8 +120,9 @@ def message_of(whole: Report, audience: Audience = EVERYONE, values: bool = Fals
     # What stopped the run comes first, as a message is cut from its end.
     places = {id(part): place for place, part in enumerate(parts)}
     troubles = sorted(found, key=lambda one: (one.is_minor(report), places[id(one.part)]))[:_MOST_LINES]
+    counts = f": {tally(parts, report.checked_earlier)}" if parts or report.checked_earlier else ""
     lines = [
-        f"{verdict(report)}{f': {tally(parts)}' if parts else ''} (run {visible(whole.run_name, 80)})",
+        f"{verdict(report)}{counts} (run {visible(whole.run_name, 80)})",
         *_lines(troubles, whole, values),
         *(_heading(part, part.validations, values) for part in parts[:_MOST_LINES] if not troubles),
         *map(unstyled, set_aside(whole, with_place=False)),

@@ -8,7 +8,7 @@ from functools import lru_cache
 from os.path import commonprefix
 from typing import Any, Self
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from prefect_dq.model.report import Report, Validation
 from prefect_dq.model.report.text import digest
@@ -134,7 +134,9 @@ class Dataset:
         first, sources = batches[0], [one.source for one in batches if one.source]
         shared = set(lasting_identifiers(first)).intersection(*map(lasting_identifiers, batches))
         # Data that is missing or empty names no partition.
-        identifiers = tuple(sorted(shared)) if shared or any(one.rows for one in batches) else None
+        identifiers = (
+            tuple(sorted(shared)) if shared or any(one.rows or one.checked_earlier for one in batches) else None
+        )
         folder = _lasting_folder(commonprefix(sources))  # noqa: RUF071 - it drops the last step, whole or not
         folders = frozenset(map(_lasting_folder, sources))
         return cls(first.suite, lasting(first.asset), folder, identifiers, folders)
@@ -153,6 +155,19 @@ def datasets_of(validations: Iterable[Validation]) -> dict[Dataset, list[Validat
     for one in validations:
         grouped.setdefault((one.suite, lasting(one.asset)), []).append(one)
     return {Dataset.of(batches): batches for batches in grouped.values()}
+
+
+def fresh_part(report: Report) -> Report:
+    """Without what was checked earlier. The rest keeps its dataset's names, which one new file alone would not tell."""
+    if not report.checked_earlier:
+        return report
+    names = {
+        id(one): {"folder": dataset.folder, "identifiers": list(dataset.identifiers or ())}
+        for dataset, batches in datasets_of(report.validations).items()
+        for one in batches
+    }
+    fresh = (evolve(one, part_of=names[id(one)]) for one in report.validations if not one.checked_earlier)
+    return evolve(report, validations=tuple(fresh))
 
 
 def family_of(validation: Validation) -> str | None:

@@ -178,6 +178,9 @@ def notify(
         if last is None:
             is_due = status in _STATUSES[options.notify_on] and (options.notify_on != "success" or report.success)
         else:
+            unread = {one.suite for one in share} - {one.suite for one in share if not one.checked_earlier}
+            if share and all(one.checked_earlier for one in share):
+                continue  # nothing new is no change
             # An old day is no change of the present. It is told of if it is bad.
             old = attempt("The last state", partial(last.overtaken, own, share)) or []
             due |= {owner} if own.alarm(old) in _BAD else set()
@@ -191,6 +194,8 @@ def notify(
             unmet = set(before.get("unwell", ())) - {validation.suite for validation in share}
             if unmet and status in _GOOD and not report.success:
                 continue  # another's failure stopped the run before this owner's could be checked again
+            if status in _GOOD and unread.intersection(before.get("unwell", ())):
+                continue  # only new data can show that a suite has recovered
             judged.append((own, present))
             is_due = before["status"] != status or not before["told"]
             was_bad |= {owner} if before["status"] in _BAD else set()

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from functools import partial
 from typing import TypeVar
 
 from attrs import frozen
@@ -35,6 +36,7 @@ from prefect_dq.storage import Location, NotFound
 # No file in it ends in .json, so GX takes none of them for a result.
 _INDEX_FOLDER = ".prefect_dq"
 _JOURNAL_RUNS = 32
+_MOST_PASSES = 200_000
 
 # This many of the latest, and as many of the latest good ones, so that failures cannot push those out.
 KEPT = 130
@@ -81,7 +83,16 @@ class ResultStore:
                 self._write(objects)
             raise
         self._write(objects)
+        for key, versions in report.passes.items():  # last, so that nothing is left unread whose result is not stored
+            self.index("passed", key).update(partial(_with_passes, versions), content_type="application/json")
         return list(objects)
+
+    def passed(self, key: str) -> dict[str, str]:
+        """The versions that `Report.passes` held under that key. Without them, the data is only read again."""
+        try:
+            return _passes(self.index("passed", key).read())
+        except SourceError:  # saving the run reports a store that is out of reach
+            return {}
 
     def _write(self, objects: Mapping[str, bytes]) -> None:
         for_each(lambda key: self.location.child(key).write(objects[key], content_type="application/json"), [*objects])
@@ -175,6 +186,19 @@ def _journal(content: bytes | None) -> dict[str, list[str]]:
         return dict(json.loads(content or "{}"))
     except (ValueError, TypeError):
         return {}
+
+
+def _passes(content: bytes | None) -> dict[str, str]:
+    try:
+        return dict(json.loads(content or "{}"))
+    except (ValueError, TypeError):
+        return {}
+
+
+def _with_passes(versions: Mapping[str, str], content: bytes | None) -> bytes:
+    """The oldest make room, as their files are the likeliest to be gone."""
+    earlier = [one for one in _passes(content).items() if one[0] not in versions]
+    return json.dumps(dict([*earlier, *versions.items()][-_MOST_PASSES:])).encode()
 
 
 # The latest validations of each suite and asset, each list in one file, so that reading history is one request.

@@ -29,7 +29,9 @@ def print_report(report: Report, *, file: IO[str] | None = None) -> None:
     """Prints the verdict and what went wrong, to standard output by default. Colours appear on terminals only."""
     console = _console(file)
     parts = sections(report.validations)
-    title = Styled.assemble((verdict(report), f"bold {_STYLES[report.status]}"), f": {tally(parts)}")
+    title = Styled.assemble(
+        (verdict(report), f"bold {_STYLES[report.status]}"), f": {tally(parts, report.checked_earlier)}"
+    )
     console.print(title)
     for part in parts:
         if len(parts) > 1:
@@ -104,7 +106,8 @@ def _facts(report: Report) -> Iterator[str]:
     versions = dict.fromkeys((one.asset, one.version) for one in report.validations if one.version)
     yield from (f"Read {visible(asset)} at version {visible(version)}." for asset, version in versions)
     commit = f" at commit {visible(report.commit[:12])}" if report.commit else ""
-    yield f"Ran {counted(len(report.validations), 'validation')}{commit} in {duration(report.seconds)}."
+    ran = sum(not one.checked_earlier for one in report.validations)
+    yield f"Ran {counted(ran, 'validation')}{commit} in {duration(report.seconds)}."
 
 
 def _styled(parts: Text) -> Styled:

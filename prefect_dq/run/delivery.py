@@ -17,6 +17,7 @@ from prefect_dq.model.report import Report
 from prefect_dq.model.report.sentences import failure_message, headline
 from prefect_dq.outputs.actions import is_a_message, run_actions
 from prefect_dq.outputs.docs import DataDocs, open_store
+from prefect_dq.outputs.names import fresh_part
 from prefect_dq.outputs.notify import LastState, notify, targets_of
 from prefect_dq.outputs.store import ResultStore
 from prefect_dq.run.jobs import Run
@@ -91,15 +92,17 @@ def deliver(
     def attempt(what: str, output: Callable[[Report], T]) -> T | None:
         return _attempt(failures, report, what, output)
 
-    if keep:
+    # A run that found nothing new is no evidence, so the store and the docs do not hear of it.
+    if keep and not (report.checked_earlier and all(one.checked_earlier for one in report.validations)):
         report = _with_streaks(run, report)
         sites: list[DataDocs] = attempt("The Data Docs", lambda _: _sites(run)) or []
         addresses = [attempt("The Data Docs", site.run_url) for site in sites]
         report = evolve(report, docs_url=next(filter(None, addresses), None))
         with _in_turn(run):
-            attempt("The stored result", lambda report: _save(run, report))
+            fresh = fresh_part(report)
+            _attempt(failures, fresh, "The stored result", partial(_save, run))
             for site in sites:
-                attempt("The Data Docs", site.add)
+                _attempt(failures, fresh, "The Data Docs", site.add)
     for what, output in (outputs or {}).items():
         attempt(what, output)
     store = result_store(run) if run.options.notify is not None and run.options.notify_on == "change" else None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -21,6 +22,7 @@ from prefect_dq.run.explaining import explaining
 from prefect_dq.run.freshness import fresh_in_their_day
 from prefect_dq.run.history import NO_STORE, History
 from prefect_dq.run.jobs import Job, Run
+from prefect_dq.run.only_new import OnlyNew
 from prefect_dq.run.references import References
 from prefect_dq.run.verdicts import Masks, unchecked, validation_of, with_private_parameters
 from prefect_dq.sources.labels import labelled
@@ -31,7 +33,8 @@ def execute(run: Run) -> Report:
     """A batch that cannot be read is errored and spoils no other. If none can be read, that is a `SourceError`."""
     require_deliverable(run)
     with masked_errors(Masks(run).names):
-        return report_of(run, _validations(run))
+        validations, passes = _validations(run)
+        return evolve(report_of(run, validations), passes=passes)
 
 
 @contextmanager
@@ -64,29 +67,35 @@ def _unread(job: Job, error: SourceError) -> Validation:
     return validation
 
 
-def _validations(run: Run) -> list[Validation]:
+def _validations(run: Run) -> tuple[list[Validation], dict[str, dict[str, str]]]:
+    """With the passes that `only_new` is to remember."""
     validations: list[Validation] = []
+    passes: dict[str, dict[str, str]] = {}
     unread: list[SourceError] = []
     references, masks = References(run), Masks(run)
-    for _, same_suite in groupby(run.jobs, _plan_of):
-        jobs = list(same_suite)
-        checks = checks_of(jobs[0], run)
+    suites = [(jobs := list(same), checks_of(jobs[0], run)) for _, same in groupby(run.jobs, _plan_of)]
+    news = [OnlyNew(run, jobs, checks, references) for jobs, checks in suites]  # any refusal comes before all reading
+    for (jobs, checks), new in zip(suites, news, strict=True):
         checked: list[tuple[Job, Validation]] = []
-        for job in jobs:
+        for job in filter(new.has_news, jobs):
             try:
                 access = explaining(references.access(job), job, run, masks)
                 with labelled(suite=job.suite.name):
-                    found = [validation_of(job, outcome) for outcome in _outcomes(checks, job, access)]
-                checked += [(job, one) for one in fresh_in_their_day(checks, found)]
+                    outcomes = new.outcomes(job, partial(_outcomes, access=access))
+                    found = [validation_of(job, outcome) for outcome in outcomes]
+                checked += [(job, new.noted(job, one)) for one in fresh_in_their_day(checks, found)]
             except SourceError as error:
                 unread.append(error)
                 checked.append((job, _unread(job, error)))
-        batches = [*_judged(run, checks, checked, references), *absent(run, checks, checked)]
+        judged = _judged(run, checks, checked, references)
+        for key, versions in new.passes([(job, one) for (job, _), one in zip(checked, judged, strict=True)]).items():
+            passes.setdefault(key, {}).update(versions)
+        batches = [*judged, *absent(run, checks, checked), *new.checked_earlier()]
         validations += [with_private_parameters(one, jobs[0].suite) for one in batches]
     if len(unread) == len(run.jobs):
         unread[0].report = report_of(run, map(_unread, run.jobs, unread))
         raise unread[0]
-    return validations
+    return validations, passes
 
 
 def _judged(

@@ -51,7 +51,8 @@ def _payload(report: Report) -> dict[str, object]:
         "summary": headline(report),
         **({"as_of": report.as_of.isoformat()} if report.as_of else {}),
         "url": _link(report),
-        "validations": len(report.validations),
+        "validations": sum(not one.checked_earlier for one in report.validations),
+        **({"checked_earlier": report.checked_earlier} if report.checked_earlier else {}),
         **{status: counts[status] for status in ("passed", "failed", "muted", "errored", "skipped")},
     }
 

@@ -91,6 +91,8 @@ class SplitRows(ValidatingTask["Split"]):
 
         data, suite = self._required("data", data), self._required("suite", suite)
         own, folder, options = self._over_defaults(arguments)
+        if own.get("only_new"):  # a gate's is meant for its other checks
+            raise ProjectError("split_rows returns every row, so it cannot leave files unread. Remove only_new.")
         run = suite_run(data, suite, options, folder)
         share = own.get("max_bad_fraction")
         with reading(run):
@@ -149,6 +151,9 @@ class RunGreatExpectationsValidation(ValidatingTask[Report]):
         from prefect_dq.run.execution import execute, prepared
 
         run = self._planned({"checkpoint_name": checkpoint_name, **arguments})
+        if type(self).decide_outcome is not RunGreatExpectationsValidation.decide_outcome:
+            # It may refuse data that passed the suite, and must then meet that data again.
+            run = evolve(run, options=evolve(run.options, only_new=False))
         with reading(run, self.render_artifact):
             if type(self).prepare_data is not RunGreatExpectationsValidation.prepare_data:
                 run = prepared(run, self.prepare_data)

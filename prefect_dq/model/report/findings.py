@@ -148,9 +148,9 @@ class Section:
 
 
 def sections(validations: Iterable[Validation]) -> list[Section]:
-    """The validations by suite and asset, with those that went wrong first."""
+    """The validations by suite and asset, with those that went wrong first. What was checked earlier is in none."""
     grouped: dict[tuple[str, str], list[Validation]] = {}
-    for validation in validations:
+    for validation in (one for one in validations if not one.checked_earlier):
         grouped.setdefault((validation.suite, validation.asset), []).append(validation)
     found = [Section(suite, asset, members, _checks(members)) for (suite, asset), members in grouped.items()]
     return sorted(found, key=lambda section: _trouble(section.status))

@@ -73,7 +73,7 @@ def artifact_key(name: str) -> str:
 def render_markdown(report: RunResults) -> str:
     """The report as markdown of less than 200 kB, in which data is always text."""
     parts = sections(report.validations)
-    counts = tally(parts)
+    counts = tally(parts, report.checked_earlier)
     blocks = [
         f"## {_ICONS[report.status]} {escape(verdict(report))}",
         " · ".join(filter(None, [f"**{counts[0].upper()}{counts[1:]}.**", link("Data Docs", report.docs_url)])),

@@ -137,6 +137,8 @@ class Validation:
     owner: str | None = None  # the suite's, who hears of a `problem`
     as_of: datetime | None = None  # its run's, which in a gate's report may differ from batch to batch
     started_at: datetime | None = field(default=None, eq=False)  # its run's, if it comes from a store
+    checked_earlier: int = 0  # the files that `only_new` left unread, for which this stands, with no rows or results
+    part_of: Mapping[str, Any] | None = None  # in a store, the dataset's names, if its other files were checked earlier
 
     def to_dict(self) -> Document:
         batch = {"asset": self.asset, "identifiers": dict(self.identifiers), "source": self.source}
@@ -146,6 +148,7 @@ class Validation:
             **_as_of(self.as_of),
             "rows": self.rows,
             "status": self.status,
+            **({"checked_earlier": self.checked_earlier} if self.checked_earlier else {}),
             "problem": self.problem,
             "notes": self.notes,
             "reading": list(self.reading),
@@ -187,6 +190,13 @@ class RunResults:
     quarantine: Quarantine | None = None
     id: str = field(factory=lambda: secrets.token_hex(4), eq=False)  # tells apart runs that started together
     as_of: datetime | None = None  # the time that it stands for, if that was given
+    # What `only_new` is to remember once the run is stored: for each suite's key, the versions that passed.
+    passes: Mapping[str, Mapping[str, str]] = field(factory=dict, eq=False)
+
+    @property
+    def checked_earlier(self) -> int:
+        """How many files `only_new` left unread. One that several suites left counts for each."""
+        return sum(validation.checked_earlier for validation in self.validations)
 
     @property
     def status(self) -> RunStatus:

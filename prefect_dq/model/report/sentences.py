@@ -275,8 +275,10 @@ def _as_of(report: RunResults) -> str:
     return f"{partly} as of {' to '.join(dict.fromkeys(map(in_words, (times[0], times[-1]))))}" if times else ""
 
 
-def tally(parts: Sequence[Section]) -> str:
+def tally(parts: Sequence[Section], checked_earlier: int = 0) -> str:
     """Counts of expectations, rows and batches. An expectation counts once, however many partitions it ran on."""
+    if checked_earlier:
+        return f"{tally(parts) if parts else 'nothing new'}; {counted(checked_earlier, 'file')} checked earlier"
     checks = [check for part in parts for check in part.checks]
     statuses = Counter("muted" if one.muted else one.status for check in checks for one in check.sides)
     lead = next((status for status in ("failed", "errored") if statuses[status]), "passed")
@@ -312,7 +314,7 @@ def _batches(parts: Sequence[Section]) -> dict[str, list[bool]]:
 
 def headline(report: RunResults) -> str:
     """One line of verdict and counts, free of cell values."""
-    return f"{verdict(report)}: {tally(sections(report.validations))}"
+    return f"{verdict(report)}: {tally(sections(report.validations), report.checked_earlier)}"
 
 
 def in_brief(report: RunResults) -> str:
@@ -335,7 +337,7 @@ def in_brief(report: RunResults) -> str:
 def failure_message(report: RunResults) -> str:
     """The headline and what went wrong, for exceptions, logs and messages: names and counts, never values."""
     parts = sections(report.validations)
-    lines = [f"{verdict(report)}: {tally(parts)}"]
+    lines = [f"{verdict(report)}: {tally(parts, report.checked_earlier)}"]
     room = LONGEST_MESSAGE - len(lines[0]) - 40
     for line in _complaints(parts):
         if (room := room - len(line) - 3) < 0:

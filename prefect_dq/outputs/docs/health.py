@@ -6,6 +6,8 @@ Runs may arrive twice and in any order, and a dataset's record stays the same si
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from attrs import evolve
+
 from prefect_dq.model.as_of import stands_for
 from prefect_dq.model.report import Report, ResultStatus, worst
 from prefect_dq.model.report.anchors import anchor
@@ -52,6 +54,8 @@ def status_of(parts: Sequence[Section]) -> str:
 def identity(part: Section) -> Document:
     """What tells a dataset from the others. `None` stands for a part that is not known."""
     dataset = Dataset.of(part.validations)
+    if whole := part.validations[0].part_of:
+        dataset = evolve(dataset, folder=whole["folder"], identifiers=tuple(whole["identifiers"]))
     batch = None if dataset.identifiers is None else visible(", ".join(dataset.identifiers), 200)
     return {
         "suite": visible(dataset.suite, 200),

@@ -1,0 +1,255 @@
+"""`only_new`: which data a suite need not read again, and what the store is to remember of this run's passes."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from functools import cache
+from importlib.metadata import version
+from time import sleep
+from typing import Any, NamedTuple
+
+import numpy as np
+from attrs import asdict, evolve, has
+
+from prefect_dq.compat import gx
+from prefect_dq.engine.check import TYPE_CHECKS, Check
+from prefect_dq.engine.outcome import Outcome
+from prefect_dq.engine.parameters import has_parameter
+from prefect_dq.engine.plan import plan
+from prefect_dq.model.errors import CannotEvaluate, ProjectError, SourceError
+from prefect_dq.model.report import Validation
+from prefect_dq.model.report.text import counted, digest
+from prefect_dq.model.suite import ExpectationSpec, Suite
+from prefect_dq.run.delivery import kept_in
+from prefect_dq.run.jobs import Job, Run
+from prefect_dq.run.references import References
+from prefect_dq.run.verdicts import unchecked
+from prefect_dq.sources.stamps import WHOLE, Stamp, Stamps, only, stamps_of
+
+_LIBRARIES = ("prefect-dq", "great-expectations", "pandas", "polars", "pyarrow")
+_DIGITS = 24
+_NOW = re.compile(r"\bnow\b")
+_NUMBER = re.compile(r"u?int\d*|float\d*", re.IGNORECASE)
+_QUERIES = re.compile("unexpected_rows|query_results|other_table")
+_COMPARES_ROWS = re.compile("(values|columns)_to_be_unique$|creasing|z_scores|outliers")
+# If each part of a table meets one of these, so does the whole.
+_TRUE_OF_THE_WHOLE = TYPE_CHECKS | {
+    "expect_column_to_exist",
+    "expect_table_columns_to_match_ordered_list",
+    "expect_table_columns_to_match_set",
+    "expect_column_distinct_values_to_be_in_set",
+}
+_COLUMN_NAMES = Suite(
+    "", (ExpectationSpec("expect_table_columns_to_match_set", {"column_set": [], "exact_match": False}),)
+)
+_SCALARS = (type(None), int, float, str, bytes, date, time, timedelta, Decimal, Enum, slice, np.generic, np.dtype)
+
+
+class _Unit(NamedTuple):
+    """Files that pass or are read together. The store has the `version` that last passed under each `name`."""
+
+    name: str
+    version: str
+    tick: float
+    keys: Sequence[str]
+
+
+class _Table(NamedTuple):
+    name: str  # which is also its one unit's, if it cannot be divided
+    new: Sequence[_Unit]
+    earlier: Sequence[_Unit]
+    columns: str | None  # stands for those of the earlier files
+
+
+class _ReadAgain(Exception):
+    """Says why no earlier pass can stand for this run's."""
+
+
+class OnlyNew:
+    """One suite's jobs in one run. Making it reads no data, and refuses what cannot work.
+
+    Without the option, every job is left as it is.
+    """
+
+    def __init__(self, run: Run, jobs: Sequence[Job], checks: Sequence[Check], references: References) -> None:
+        self._checks, self._references = checks, references
+        self._tables: dict[Job, _Table] = {}
+        self._why_read: dict[Job, str] = {}
+        if not run.options.only_new:
+            return
+        if (store := kept_in(run)) is None:
+            raise ProjectError("only_new looks for earlier passes in a store, and this run keeps none. Pass `store=`.")
+        stamps = stamps_of([job.batch.source for job in jobs])
+        if any(its and _is_divisible(job, its) for job, its in zip(jobs, stamps, strict=True)):
+            _require_no_whole_table(checks)
+        try:
+            self._key = _key_of(run, jobs[0], checks)
+        except _ReadAgain as why:
+            self._why_read = dict.fromkeys(jobs, str(why))
+            return
+        passed = store.passed(self._key)
+        for job, name, units in self._units(jobs, stamps):
+            new = [unit for unit in units if passed.get(unit.name) != unit.version]
+            earlier = [unit for unit in units if passed.get(unit.name) == unit.version]
+            self._tables[job] = _Table(name, new, earlier, passed.get(f"columns of {name}"))
+        # Once the file system's clock has moved on, no write can hide behind the version that was just seen.
+        sleep(max((unit.tick for table in self._tables.values() for unit in table.new), default=0))
+
+    def has_news(self, job: Job) -> bool:
+        return job not in self._tables or bool(self._tables[job].new)
+
+    def outcomes(self, job: Job, evaluate: Callable[[Sequence[Check], Job], list[Outcome]]) -> list[Outcome]:
+        """Those of its new files. If they are unlike the earlier ones, only the whole table can give the verdict."""
+        table = self._tables.get(job)
+        if table is None or table.new[0].name == table.name:
+            return evaluate(self._checks, job)
+        source = only(job.batch.source, {key for unit in table.new for key in unit.keys})
+        found = evaluate([*self._checks, *plan(_COLUMN_NAMES)], evolve(job, batch=evolve(job.batch, data=source.data)))
+        columns = _columns_of(found[0])
+        if table.earlier and (not found[0].rows or columns != table.columns):
+            self._tables[job] = table._replace(new=[*table.earlier, *table.new], earlier=[])
+            return self.outcomes(job, evaluate)
+        self._tables[job] = table._replace(columns=columns)
+        return [evolve(one, results=one.results[:-1]) for one in found]
+
+    def noted(self, job: Job, found: Validation) -> Validation:
+        """With what the option did to its reading."""
+        if why := self._why_read.get(job):
+            return evolve(found, reading=(*found.reading, f"`only_new` left nothing out, because {why}."))
+        if count := self._left_out(job):
+            return evolve(found, reading=(*found.reading, f"Left out {counted(count, 'file')} checked earlier."))
+        return found
+
+    def checked_earlier(self) -> Iterator[Validation]:
+        for job in self._tables:
+            if count := self._left_out(job):
+                source = job.batch.source.address()
+                yield evolve(unchecked(job, ""), status="passed", problem=None, source=source, checked_earlier=count)
+
+    def passes(self, judged: Sequence[tuple[Job, Validation]]) -> dict[str, dict[str, str]]:
+        """Of the jobs that passed outright, the units that still are as they were before they were read."""
+        unwell = {job for job, one in judged if one.status != "passed"}
+        jobs = [job for job, table in self._tables.items() if table.new and job not in unwell]
+        found: dict[str, str] = {}
+        for job, name, units in self._units(jobs, stamps_of([job.batch.source for job in jobs])):
+            table = self._tables[job]
+            before = {unit.name: unit.version for unit in table.new}
+            found |= {unit.name: unit.version for unit in units if before.get(unit.name) == unit.version}
+            found |= {f"columns of {name}": table.columns} if table.columns else {}
+        return {self._key: found} if found else {}
+
+    def _left_out(self, job: Job) -> int:
+        return sum(len(unit.keys) for unit in self._tables[job].earlier) if job in self._tables else 0
+
+    def _units(self, jobs: Sequence[Job], stamps: Sequence[Stamps | None]) -> Iterator[tuple[Job, str, list[_Unit]]]:
+        """With the name of the job's table."""
+        known: dict[object, Stamp] = {}
+        for job, its in zip(jobs, stamps, strict=True):
+            try:
+                if its is None:
+                    raise _ReadAgain("the data has no version that shows a change")
+                how, others = _spelt((its.how, job.batch.partitioning)), list(self._referred_to(job, known))
+            except _ReadAgain as why:
+                self._why_read[job] = str(why)
+                continue
+            groups = {key: [key] for key in its.pieces} if _is_divisible(job, its) else {WHOLE: [*its.pieces]}
+            units = [
+                _Unit(
+                    digest(how + name, _DIGITS), *_together(keys, [*map(its.pieces.__getitem__, keys), *others]), keys
+                )
+                for name, keys in groups.items()
+            ]
+            yield job, digest(how, _DIGITS), units
+
+    def _referred_to(self, job: Job, known: dict[object, Stamp]) -> Iterator[Stamp]:
+        """The version of each reference. Jobs mostly share them, so each is looked at once."""
+        for name in filter(None, (check.judge.arguments.get("reference") for check in self._checks)):
+            source = None
+            with suppress(CannotEvaluate, SourceError):  # which the check will report
+                source = self._references.access(job).reference(name)
+            if (place := (name, source and source.address())) not in known:
+                if not (stamps := source and stamps_of([source])[0]):
+                    raise _ReadAgain(f"the reference `{name}` has no version that shows a change")
+                known[place] = _together([_spelt(stamps.how), *stamps.pieces], [*stamps.pieces.values()])
+            yield known[place]
+
+
+def _together(names: Sequence[str], stamps: Sequence[Stamp]) -> Stamp:
+    return Stamp(digest(repr((names, [one.version for one in stamps])), _DIGITS), max(one.tick for one in stamps))
+
+
+def _is_divisible(job: Job, stamps: Stamps) -> bool:
+    """Whether it is a table of files that can be left out one by one. Any file may change which partition is last."""
+    partitioning = job.batch.partitioning
+    return WHOLE not in stamps.pieces and not (partitioning and partitioning.chooses)
+
+
+def _columns_of(outcome: Outcome) -> str:
+    """All their names, and the types of those that were read. One fraction or null makes floats of integers."""
+    kinds = {name: _NUMBER.sub("number", kind) for name, kind in outcome.schema.items()}
+    return digest(_spelt((outcome.results[-1].result.get("observed_value"), kinds)), _DIGITS)
+
+
+def _require_no_whole_table(checks: Sequence[Check]) -> None:
+    for check in (check for check in checks if not _why_always_run(check)):
+        kind = check.core_type or check.spec.type
+        has_mostly = check.judge.arguments.get("mostly") not in (None, 1)
+        if has_mostly or _COMPARES_ROWS.search(kind) or not (check.is_row_level or kind in _TRUE_OF_THE_WHOLE):
+            raise ProjectError(
+                f"only_new reads some of the files, but {check.spec.type}{' with `mostly`' * has_mostly} needs the "
+                "whole table at once. Pass per_file=True (--per-file) to judge each file by itself, or move that "
+                "expectation to a suite that runs without only_new."
+            )
+
+
+def _why_always_run(check: Check) -> str | None:
+    if check.problem:
+        return "cannot run"
+    if check.over_time or check.judges_freshness:
+        return "depends on the time"
+    spec = check.spec.stand_in or check.spec
+    if check.is_custom or gx.is_custom(spec.implementation or gx.registered_types()[spec.type]):
+        return "has code of its own, which may have changed"
+    return "runs a query" if _QUERIES.search(check.core_type or "") else None
+
+
+def _key_of(run: Run, job: Job, checks: Sequence[Check]) -> str:
+    """Stands for all that decides a verdict, apart from the data."""
+    suite, options = job.suite, run.options
+    for check, written in zip(checks, suite.expectations, strict=True):
+        reads_the_clock = any(_NOW.search(repr(one)) for one in written.kwargs.values() if has_parameter(one))
+        if why := "depends on the time" if reads_the_clock else _why_always_run(check):
+            raise _ReadAgain(f"`{check.spec.type}` {why}")
+    # A check's own arguments have their parameters filled in, but not those of a stand-in.
+    has_stand_in = any(check.spec.stand_in for check in checks)
+    parameters = (suite.parameters, job.parameters, options.parameters) if has_stand_in else None
+    specs = [evolve(check.spec, implementation=None) for check in checks]
+    settings = options.allow_empty, options.result_format or job.result_format
+    return digest(_spelt((_versions(), evolve(suite, expectations=tuple(specs)), parameters, settings)), 32)
+
+
+@cache
+def _versions() -> list[str]:
+    return list(map(version, _LIBRARIES))
+
+
+def _spelt(value: Any) -> str:
+    """The same text in every process, and another for any other value. A `repr` may cut, or hold only an address."""
+    if isinstance(value, _SCALARS) or (isinstance(value, type) and value.__module__ in ("builtins", "numpy")):
+        return repr(value)
+    if isinstance(value, Mapping):
+        items = sorted(map(_spelt, value.items()))
+    elif isinstance(value, set | frozenset):
+        items = sorted(map(_spelt, value))
+    elif isinstance(value, list | tuple | range) or getattr(value, "ndim", None) == 1:
+        items = list(map(_spelt, value))
+    elif has(type(value)):
+        items = [_spelt(asdict(value, recurse=False))]
+    elif isinstance(value, gx.pydantic.BaseModel):  # a live expectation's row condition
+        items = [_spelt(vars(value))]
+    else:
+        raise _ReadAgain(f"a `{type(value).__name__}` among the arguments cannot be compared with an earlier run's")
+    return f"{type(value).__name__}({', '.join(items)})"

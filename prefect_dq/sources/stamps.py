@@ -1,0 +1,93 @@
+"""Versions of data that hold from one run to the next, found without reading it."""
+
+import os
+import time
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from attrs import field, fields, frozen
+
+from prefect_dq.model.errors import DataQualityError, SourceError
+from prefect_dq.sources.base import Source
+from prefect_dq.sources.files import FileData
+from prefect_dq.sources.lake import LakeTable
+from prefect_dq.storage import Entry, Location, locate
+
+WHOLE = ""  # the key of data that is one piece
+
+_WORTH_A_LISTING = 10
+_TICK_SECONDS, _COARSE_TICK_SECONDS, _LATELY_SECONDS = 0.02, 2.0, 60
+
+
+class Stamp(NamedTuple):
+    version: str
+    tick: float = 0  # for how many seconds yet a write could leave the version as it is
+
+
+class Stamps(NamedTuple):
+    how: object  # all else that decides which rows are read from the pieces
+    pieces: Mapping[str, Stamp]
+
+
+def stamps_of(sources: Sequence[Source]) -> list[Stamps | None]:
+    """None where a change cannot be seen, or where the data is out of reach, which reading it will report."""
+    listed = _listed([source for source in sources if isinstance(source, FileData) and source.found])
+    return [_stamps(source, listed) for source in sources]
+
+
+def only(source: Source, keys: Collection[str]) -> Source:
+    """The table of some of its pieces."""
+    if not isinstance(source, FileData) or WHOLE in keys:
+        return source
+    own = {one.name: getattr(source, one.name) for one in fields(FileData)}
+    return _SomeFiles(**own, keys=frozenset(keys))
+
+
+@frozen(eq=False)
+class _SomeFiles(FileData):
+    keys: frozenset[str] = field(default=frozenset(), repr=False)
+
+    def files(self) -> list[tuple[Entry, Location]]:
+        found = [file for file in FileData.files(self) if file[0].key in self.keys]
+        if len(found) < len(self.keys):
+            raise SourceError(f"A file of {self.address()} was removed during the run. Try again.", outage=True)
+        return found
+
+
+def _stamps(source: Source, listed: Mapping[str, Entry]) -> Stamps | None:
+    with suppress(SourceError, OSError):
+        if isinstance(source, LakeTable):
+            return Stamps((source.url, source.partition), {WHOLE: Stamp(repr(source.version()))})
+        if isinstance(source, FileData):
+            own = locate(source.url)
+            files = [(listed[own.url], own)] if own.url in listed else source.files()
+            pieces = {WHOLE if place.url == own.url else entry.key: _stamp(entry, place) for entry, place in files}
+            return Stamps((own.url, source.format, source.reader_options, source.declared), pieces)
+    return None
+
+
+def _stamp(entry: Entry, location: Location) -> Stamp:
+    if location.local_path is None:
+        # An ETag comes back with the content, so alone it would hide another version that was read in between.
+        return Stamp(f"{entry.version} {entry.size} {int(entry.modified.timestamp())}")
+    changed = location.local_path.stat().st_ctime_ns  # which, unlike the time of the last write, nobody can set back
+    tick = _TICK_SECONDS if changed % 10**9 else _COARSE_TICK_SECONDS
+    is_recent = time.time() - max(changed / 10**9, entry.modified.timestamp()) < _LATELY_SECONDS
+    return Stamp(f"{entry.version} {changed}", tick if is_recent else 0)
+
+
+def _listed(files: Sequence[FileData]) -> dict[str, Entry]:
+    """The entries of many objects by their URLs, at a request for each thousand and not for each one."""
+    buckets: dict[str, list[Location]] = {}
+    for file in files:
+        if "://" in file.url and not (location := locate(file.url, file.credentials)).local_path:
+            buckets.setdefault("/".join(location.steps()[:3]), []).append(location)
+    entries = {}
+    for objects in (objects for objects in buckets.values() if len(objects) >= _WORTH_A_LISTING):
+        start = os.path.commonprefix([one.url for one in objects])  # noqa: RUF071 - a name's start narrows the listing
+        for folder in [one for one in objects[0].parents() if start.startswith(f"{one.url.rstrip('/')}/")][:1]:
+            with suppress(DataQualityError):  # whoever may not list asks for each
+                found = folder.list(starting_with=start[len(folder.url.rstrip("/")) + 1 :])
+                entries |= {folder.listed(entry).url: entry for entry in found}
+    return entries
