@@ -16,6 +16,7 @@ from prefect.futures import PrefectFuture, PrefectFutureList
 from prefect.runtime import flow_run
 from prefect.states import Completed
 
+from prefect_dq.compat.gx_import import load_gx, may_load_gx
 from prefect_dq.compat.prefect import call_sync
 from prefect_dq.model.errors import DataQualityError, ProjectError, SourceError
 from prefect_dq.model.options import Folder, Options, given, refuse_unknown, shared
@@ -164,6 +165,8 @@ class ValidatingTask(Task[..., R]):
 
         @wraps(self.run)
         def entry(*args: object, **kwargs: object) -> object:
+            if may_load_gx():
+                load_gx()
             with current_ledger().errors_recorded(self.name), labelled(flow_run=flow_run.id):
                 return self._named_state(self.run(*args, **kwargs))
 
