@@ -88,6 +88,9 @@ class Options:
         None, "GX's result format: BOOLEAN_ONLY, BASIC, SUMMARY or COMPLETE.", takes=object, plain=str, flag=""
     )
     explain: bool = _option(True, "Find where the bad rows of a failure are.", flag="", in_block=True)
+    use_statistics: bool = _option(
+        True, "Let Parquet footers and table logs settle the checks that they prove.", flag="", in_block=True
+    )
     store: Folder | bool = _option(
         True,  # the project's own stores
         "A folder or bucket URL for results and Data Docs, in place of the project's.",
@@ -193,6 +196,7 @@ class OptionArguments(TypedDict, Generic[Also], total=False):
     references: Mapping[str, object] | Also
     result_format: str | Mapping[str, object] | Also
     explain: bool | Also
+    use_statistics: bool | Also
     store: Folder | bool | Also
     notify: object
     notify_on: NotifyOn | Also

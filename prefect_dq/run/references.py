@@ -29,7 +29,14 @@ class References:
         timeout, batch = self.run.options.statement_timeout, job.batch
         is_part = (batch.listed and self._listed[id(job.suite), batch.asset] > 1) or len(batch.listing) > 1
         return Access(
-            timeout, job.named, find, self._kept, batch.source, is_one_of_several=is_part, parameters=parameters
+            timeout,
+            job.named,
+            find,
+            self._kept,
+            batch.source,
+            is_one_of_several=is_part,
+            parameters=parameters,
+            use_statistics=self.run.options.use_statistics,
         )
 
     @cached_property
