@@ -9,11 +9,13 @@ from datetime import datetime
 from functools import partial
 from typing import TypeVar
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from prefect_dq.model.as_of import stands_for
 from prefect_dq.model.errors import SourceError
 from prefect_dq.model.report import Report, Validation
+from prefect_dq.model.report.large_sets import LargeSets
+from prefect_dq.model.report.results import with_sets_once
 from prefect_dq.model.report.text import digest
 from prefect_dq.model.suite import META_KEY, Document
 from prefect_dq.outputs import stored_json
@@ -66,13 +68,14 @@ class ResultStore:
         """
         objects: dict[str, bytes] = {}
         histories: dict[str, list[bytes]] = {}
+        written, sets = evolve(report, validations=with_sets_once(report.validations)), LargeSets()
+        indexed = evolve(report, validations=tuple(one.with_arguments(sets.abridged) for one in report.validations))
         for position, validation in enumerate(report.validations):
-            stored = stored_json.dump(report, position, self.for_0x)
-            content = json.dumps(stored, default=str)
+            content = json.dumps(stored_json.dump(written, position, self.for_0x), default=str)
             # The key holds a digest of the content, so two validations cannot overwrite each other.
             batch = segment("-".join(map(str, (validation.asset, *validation.identifiers.values()))))
             objects[f"{run_folder(report, validation.suite)}/{batch}-{digest(content)}.json"] = content.encode()
-            entry = _history_line(report, position, stored)
+            entry = _history_line(report, position, stored_json.dump(indexed, position, self.for_0x))
             for name in {_history_name(validation.suite, *series) for series in _series_of(validation)}:
                 histories.setdefault(name, []).append(entry)
         try:
@@ -108,7 +111,7 @@ class ResultStore:
     ) -> Runs:
         """The latest validations that `save` stored, by their run's `as_of`, newest first, without sample rows.
 
-        `identifiers=None` means any partition. `good_only` keeps those that passed or warned.
+        `identifiers=None` means any partition. `good_only` keeps those that passed or warned. Large sets are abridged.
         """
         return _read_history(self._history(_history_name(suite, asset, identifiers)), limit, good_only)
 

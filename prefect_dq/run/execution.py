@@ -24,7 +24,7 @@ from prefect_dq.run.history import NO_STORE, History
 from prefect_dq.run.jobs import Job, Run
 from prefect_dq.run.only_new import OnlyNew
 from prefect_dq.run.references import References
-from prefect_dq.run.verdicts import Masks, unchecked, validation_of, with_private_parameters
+from prefect_dq.run.verdicts import Masks, each_with_private_parameters, unchecked, validation_of
 from prefect_dq.sources.labels import labelled
 from prefect_dq.storage.checkouts import commit_of
 
@@ -91,7 +91,7 @@ def _validations(run: Run) -> tuple[list[Validation], dict[str, dict[str, str]]]
         for key, versions in new.passes([(job, one) for (job, _), one in zip(checked, judged, strict=True)]).items():
             passes.setdefault(key, {}).update(versions)
         batches = [*judged, *absent(run, checks, checked), *new.checked_earlier()]
-        validations += [with_private_parameters(one, jobs[0].suite) for one in batches]
+        validations += each_with_private_parameters(batches, jobs[0].suite)
     if len(unread) == len(run.jobs):
         unread[0].report = report_of(run, map(_unread, run.jobs, unread))
         raise unread[0]

@@ -8,6 +8,7 @@ from attrs import evolve
 
 from prefect_dq.model.as_of import stands_for
 from prefect_dq.model.report import Report, Result, Validation
+from prefect_dq.model.report.large_sets import LargeSets
 from prefect_dq.outputs.names import Dataset, datasets_of
 from prefect_dq.outputs.store import ResultStore, Runs
 from prefect_dq.outputs.timeline import in_order
@@ -37,14 +38,15 @@ def _dated(dataset: Dataset, batches: Sequence[Validation], store: ResultStore, 
     # The last run's failure may be among the batches that the index had no room for.
     is_crowded = is_full and len({time for time, _ in earlier}) < 2
     starts: dict[tuple[int, str], str] = {}
+    sets = LargeSets()
     for batch in batches:
-        results = list(batch.results)
-        failed = {(position, one.type): one for position, one in enumerate(results) if one.status == "failed"}
+        results, indexed = list(batch.results), batch.with_arguments(sets.abridged)
+        failed = {(position, one.type): one for position, one in enumerate(indexed.results) if one.status == "failed"}
         own = runs(batch, alone=True)[0] if is_crowded and failed.keys() - starts.keys() else []
         for key, result in failed.items():
             if key not in starts:
-                starts[key] = min(_start(result, batch, past, now) for past in (earlier, own)).isoformat()
-            results[key[0]] = evolve(result, failing_since=starts[key])
+                starts[key] = min(_start(result, indexed, past, now) for past in (earlier, own)).isoformat()
+            results[key[0]] = evolve(results[key[0]], failing_since=starts[key])
         yield evolve(batch, results=tuple(results))
 
 

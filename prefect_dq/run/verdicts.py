@@ -1,6 +1,6 @@
 """From the engine's results to the verdict on a batch."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache, partial
 
 from attrs import evolve
@@ -11,7 +11,15 @@ from prefect_dq.model.care import is_muted, last_muted_day, mistake_in_mute, own
 from prefect_dq.model.errors import CannotEvaluate, SourceError
 from prefect_dq.model.options import Options
 from prefect_dq.model.report import Result, RunStatus, Validation
-from prefect_dq.model.report.masking import Sensitive, kept_private, known_columns, mask, reference_key, renamed_by
+from prefect_dq.model.report.masking import (
+    Memo,
+    Sensitive,
+    kept_private,
+    known_columns,
+    mask,
+    reference_key,
+    renamed_by,
+)
 from prefect_dq.model.report.results import FOREIGN_KEY, RECONCILIATION
 from prefect_dq.model.suite import ExpectationSpec, Suite
 from prefect_dq.run.jobs import Job, Run, sensitive_columns
@@ -54,8 +62,18 @@ def cared_for(result: Result, suite: Suite) -> Result:
 
 
 def with_private_parameters(validation: Validation, suite: Suite) -> Validation:
-    pairs = zip(validation.results, suite.expectations, strict=False)  # data that was not read has no results
-    return evolve(validation, results=tuple(kept_private(result, _filled_in(result, spec)) for result, spec in pairs))
+    return each_with_private_parameters([validation], suite)[0]
+
+
+def each_with_private_parameters(validations: Sequence[Validation], suite: Suite) -> list[Validation]:
+    filled_in: dict[tuple[int, int], list[str]] = {}  # partitions share their arguments, which can be long
+
+    def private(result: Result, spec: ExpectationSpec) -> Result:
+        if (key := (id(result.kwargs), id(spec))) not in filled_in:
+            filled_in[key] = _filled_in(result, spec)
+        return kept_private(result, filled_in[key])
+
+    return [evolve(one, results=tuple(map(private, one.results, suite.expectations))) for one in validations]
 
 
 def _filled_in(result: Result, spec: ExpectationSpec) -> list[str]:
@@ -104,10 +122,11 @@ class Masks:
         self.names.update(*(_parameters_naming(self.names, job, references) for job in run.jobs if self.names))
         self._queries = set(filter(None, (job.batch.source.query for job in run.jobs if self.names)))
         self._query_of = cache(partial(_reference_query, references))
+        self._memo: Memo = {}
 
     def __call__(self, validation: Validation) -> Validation:
         renamed = (renamed_by(query, self.names, known_columns(validation)) for query in self._queries)
-        return mask(validation, self.names.union(*renamed, self._renamed_in_references(validation)))
+        return mask(validation, self.names.union(*renamed, self._renamed_in_references(validation)), self._memo)
 
     def _renamed_in_references(self, validation: Validation) -> Iterator[str]:
         for result in validation.results if self.names else ():

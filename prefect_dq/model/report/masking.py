@@ -7,8 +7,9 @@ import hmac
 import re
 import secrets
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
+from functools import cache, partial
 from typing import Any
 from urllib.parse import quote
 
@@ -176,8 +177,21 @@ def _nested(field: str) -> str:
 # A validation and an error without the values of those columns.
 
 
-def mask(validation: Validation, sensitive: Collection[str]) -> Validation:
-    """`validation` without the values of the `sensitive` columns."""
+class _Arguments:
+    """One expectation's, which the partitions of a run share. A long value set is searched once for them all."""
+
+    def __init__(self, given: Mapping[str, object], columns: Sensitive) -> None:
+        self._given = given  # held, so that its id stays its own
+        self.have_field = _has_field(given.get("value_set"), columns)
+        self.scrubbed = cache(lambda words, keys: _replaced(words, self._quoted(keys)))
+        self._quoted = cache(lambda keys: dict.fromkeys(_literals([given[key] for key in keys], columns), MASK))
+
+
+Memo = dict[object, dict[int, _Arguments]]  # by the sensitive names and the schema, then by the arguments' id
+
+
+def mask(validation: Validation, sensitive: Collection[str], memo: Memo | None = None) -> Validation:
+    """`validation` without the values of the `sensitive` columns. The validations of a run share a `memo`."""
     if not sensitive:
         return validation
     schema = known_columns(validation)
@@ -207,7 +221,11 @@ def mask(validation: Validation, sensitive: Collection[str]) -> Validation:
         path,
         pattern_of([*telling, *strangers, *_leaves([result.result.get("partial_unexpected_list") for result in own])]),
     )
-    results = (_masked_result(result, columns, discreet) for result in validation.results)
+    seen = {} if memo is None else memo.setdefault((frozenset([*sensitive, *strangers]), *schema.items()), {})
+    for result in validation.results:
+        if id(result.kwargs) not in seen:
+            seen[id(result.kwargs)] = _Arguments(result.kwargs, columns)
+    results = (_masked_result(result, columns, discreet, seen[id(result.kwargs)]) for result in validation.results)
     return evolve(
         validation,
         suite=masked_folders(validation.suite, columns),
@@ -275,7 +293,7 @@ def _without(names: Collection[str], item: object) -> Any:
     return MASK if str(item) in names or str(item).rpartition(": ")[0] in names else item
 
 
-def _masked_result(result: Result, columns: Sensitive, discreet: Discretion) -> Result:
+def _masked_result(result: Result, columns: Sensitive, discreet: Discretion, arguments: _Arguments) -> Result:
     known = result.type in TEMPLATES
     queries = [result.kwargs[key] for key in _QUERIES if key in result.kwargs]
     pointers = (item for key, item in result.kwargs.items() if "column" in key or key == "key" or not known)
@@ -286,19 +304,20 @@ def _masked_result(result: Result, columns: Sensitive, discreet: Discretion) -> 
         any(column in columns for column in (*result.columns, *_leaves(list(pointers))))
         or any(map(columns.named_in, queries))
         or (result.type == ROW_RULE and columns.named_in(result.kwargs.get("rule")))
-        or any(_has_field(item, columns) for item in (*shown, result.kwargs.get("value_set")))
+        or any(_has_field(item, columns) for item in shown)
+        or arguments.have_field
         # A custom expectation on the whole table may report any column.
         or (not known and not result.columns and "column" not in result.kwargs and result.engine in (None, "gx"))
     )
     kwargs = {key: _masked_argument(result, key, columns, exposed) for key in result.kwargs}
-    changed = [item for key, item in result.kwargs.items() if kwargs[key] != item]
+    changed = tuple(key for key, item in result.kwargs.items() if kwargs[key] is not item and kwargs[key] != item)
     texts = {
         key: words
         for key in ("error", "skip_reason", "fallback", "notes", "description")
         if (words := getattr(result, key))
     }
-    quoted = dict.fromkeys(_literals(changed, columns), MASK) if texts or result.meta else {}
-    scrubbed: dict[str, Any] = {key: _replaced(words, quoted) for key, words in texts.items()}
+    scrub = partial(arguments.scrubbed, keys=changed)
+    scrubbed: dict[str, Any] = {key: scrub(words) for key, words in texts.items()}
     if result.error and exposed:
         # The name nearest to that of a missing column may be a value, in a first row that was taken for a header.
         scrubbed["error"] = _SUGGESTION.sub(lambda hint: hint[0] if hint[1] in columns else "", scrubbed["error"])
@@ -311,7 +330,7 @@ def _masked_result(result: Result, columns: Sensitive, discreet: Discretion) -> 
     if result.type == RECONCILIATION and found.get("details"):
         found["details"] = {key: _masked_detail(key, item, columns) for key, item in result.result["details"].items()}
     if exposed:
-        scrubbed["meta"] = {key: _masked_meta(key, item, quoted) for key, item in result.meta.items()}
+        scrubbed["meta"] = {key: _masked_meta(key, item, scrub) for key, item in result.meta.items()}
     masked = evolve(
         discreet(result, result.columns if exposed else ()),
         kwargs=kwargs if changed else result.kwargs,
@@ -322,10 +341,10 @@ def _masked_result(result: Result, columns: Sensitive, discreet: Discretion) -> 
     return kept_private(masked, [key for key in _BOUNDS if exposed and kwargs.get(key) is not None])
 
 
-def _masked_meta(key: str, item: object, quoted: Mapping[str, str]) -> object:
+def _masked_meta(key: str, item: object, scrub: Callable[[str], str]) -> object:
     """The words on its care are kept as its notes are."""
     if key in ("owner", "muted_until", "reason") and isinstance(item, str):
-        return _replaced(item, quoted)
+        return scrub(item)
     return item if key == META_KEY else MASK
 
 

@@ -4,13 +4,15 @@ These are attrs classes because Prefect walks every dataclass that passes betwee
 """
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, Literal
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
+from prefect_dq.model.report.large_sets import Arguments, LargeSets
 from prefect_dq.model.suite import Document, Json
 
 Severity = Literal["info", "warning", "critical"]
@@ -140,6 +142,9 @@ class Validation:
     checked_earlier: int = 0  # the files that `only_new` left unread, for which this stands, with no rows or results
     part_of: Mapping[str, Any] | None = None  # in a store, the dataset's names, if its other files were checked earlier
 
+    def with_arguments(self, change: Callable[[Arguments], Arguments]) -> "Validation":
+        return evolve(self, results=tuple(evolve(one, kwargs=change(one.kwargs)) for one in self.results))
+
     def to_dict(self) -> Document:
         batch = {"asset": self.asset, "identifiers": dict(self.identifiers), "source": self.source}
         return {
@@ -154,6 +159,12 @@ class Validation:
             "reading": list(self.reading),
             "results": [result.to_dict() for result in self.results],
         }
+
+
+def with_sets_once(validations: Iterable[Validation]) -> tuple[Validation, ...]:
+    """As they are written out: only the first that has a large value set lists it."""
+    sets = LargeSets()
+    return tuple(one.with_arguments(partial(sets.once, position=at)) for at, one in enumerate(validations))
 
 
 @frozen
@@ -222,7 +233,7 @@ class RunResults:
             "flow_run_id": self.flow_run_id,
             "docs_url": self.docs_url,
             "quarantine": self.quarantine and self.quarantine.to_dict(),
-            "validations": [validation.to_dict() for validation in self.validations],
+            "validations": [validation.to_dict() for validation in with_sets_once(self.validations)],
         }
 
     def __bool__(self) -> bool:
