@@ -17,6 +17,7 @@ GROUPS = (
     "files",
     "parsing",
     "lake",
+    "only_new",
     "rules",
     "foreign_keys",
     "matching",

@@ -42,9 +42,8 @@ _TRUE_OF_THE_WHOLE = TYPE_CHECKS | {
     "expect_table_columns_to_match_set",
     "expect_column_distinct_values_to_be_in_set",
 }
-_COLUMN_NAMES = Suite(
-    "", (ExpectationSpec("expect_table_columns_to_match_set", {"column_set": [], "exact_match": False}),)
-)
+# Run only for its observed value, since an outcome's schema lacks the columns that were not read.
+_COLUMN_NAMES = Suite("", (ExpectationSpec("expect_table_columns_to_match_set", {"column_set": [""]}),))
 _SCALARS = (type(None), int, float, str, bytes, date, time, timedelta, Decimal, Enum, slice, np.generic, np.dtype)
 
 
@@ -190,7 +189,7 @@ def _is_divisible(job: Job, stamps: Stamps) -> bool:
 def _columns_of(outcome: Outcome) -> str:
     """All their names, and the types of those that were read. One fraction or null makes floats of integers."""
     kinds = {name: _NUMBER.sub("number", kind) for name, kind in outcome.schema.items()}
-    return digest(_spelt((outcome.results[-1].result.get("observed_value"), kinds)), _DIGITS)
+    return digest(_spelt((outcome.results[-1].result["observed_value"], kinds)), _DIGITS)
 
 
 def _require_no_whole_table(checks: Sequence[Check]) -> None:
