@@ -27,6 +27,7 @@ from prefect_dq.run.delivery import kept_in
 from prefect_dq.run.jobs import Job, Run
 from prefect_dq.run.references import References
 from prefect_dq.run.verdicts import unchecked
+from prefect_dq.sources import Source
 from prefect_dq.sources.stamps import WHOLE, Stamp, Stamps, only, stamps_of
 
 _LIBRARIES = ("prefect-dq", "great-expectations", "pandas", "polars", "pyarrow")
@@ -57,10 +58,16 @@ class _Unit(NamedTuple):
 
 
 class _Table(NamedTuple):
-    name: str  # which is also its one unit's, if it cannot be divided
+    name: str
+    stamps: Stamps
     new: Sequence[_Unit]
-    earlier: Sequence[_Unit]
-    columns: str | None  # stands for those of the earlier files
+    earlier: Sequence[_Unit] = ()
+    columns: str | None = None  # stands for those of the earlier files
+
+    def news_of(self, job: Job) -> Source:
+        if not _is_divisible(job, self.stamps):
+            return job.batch.source
+        return only(job.batch.source, self.stamps, {key for unit in self.new for key in unit.keys})
 
 
 class _ReadAgain(Exception):
@@ -90,10 +97,10 @@ class OnlyNew:
             self._why_read = dict.fromkeys(jobs, str(why))
             return
         passed = store.passed(self._key)
-        for job, name, units in self._units(jobs, stamps):
-            new = [unit for unit in units if passed.get(unit.name) != unit.version]
-            earlier = [unit for unit in units if passed.get(unit.name) == unit.version]
-            self._tables[job] = _Table(name, new, earlier, passed.get(f"columns of {name}"))
+        for job, table in self._as_if_new(jobs, stamps):
+            new = [unit for unit in table.new if passed.get(unit.name) != unit.version]
+            earlier = [unit for unit in table.new if passed.get(unit.name) == unit.version]
+            self._tables[job] = table._replace(new=new, earlier=earlier, columns=passed.get(table.name))
         # Once the file system's clock has moved on, no write can hide behind the version that was just seen.
         sleep(max((unit.tick for table in self._tables.values() for unit in table.new), default=0))
 
@@ -103,10 +110,10 @@ class OnlyNew:
     def outcomes(self, job: Job, evaluate: Callable[[Sequence[Check], Job], list[Outcome]]) -> list[Outcome]:
         """Those of its new files. If they are unlike the earlier ones, only the whole table can give the verdict."""
         table = self._tables.get(job)
-        if table is None or table.new[0].name == table.name:
+        if table is None or not _is_divisible(job, table.stamps):
             return evaluate(self._checks, job)
-        source = only(job.batch.source, {key for unit in table.new for key in unit.keys})
-        found = evaluate([*self._checks, *plan(_COLUMN_NAMES)], evolve(job, batch=evolve(job.batch, data=source.data)))
+        batch = evolve(job.batch, data=table.news_of(job).data)
+        found = evaluate([*self._checks, *plan(_COLUMN_NAMES)], evolve(job, batch=batch))
         columns = _columns_of(found[0])
         if table.earlier and (not found[0].rows or columns != table.columns):
             self._tables[job] = table._replace(new=[*table.earlier, *table.new], earlier=[])
@@ -133,18 +140,18 @@ class OnlyNew:
         unwell = {job for job, one in judged if one.status != "passed"}
         jobs = [job for job, table in self._tables.items() if table.new and job not in unwell]
         found: dict[str, str] = {}
-        for job, name, units in self._units(jobs, stamps_of([job.batch.source for job in jobs])):
+        for job, now in self._as_if_new(jobs, stamps_of([self._tables[job].news_of(job) for job in jobs])):
             table = self._tables[job]
             before = {unit.name: unit.version for unit in table.new}
-            found |= {unit.name: unit.version for unit in units if before.get(unit.name) == unit.version}
-            found |= {f"columns of {name}": table.columns} if table.columns else {}
+            found |= {unit.name: unit.version for unit in now.new if before.get(unit.name) == unit.version}
+            found |= {table.name: table.columns} if table.columns else {}
         return {self._key: found} if found else {}
 
     def _left_out(self, job: Job) -> int:
         return sum(len(unit.keys) for unit in self._tables[job].earlier) if job in self._tables else 0
 
-    def _units(self, jobs: Sequence[Job], stamps: Sequence[Stamps | None]) -> Iterator[tuple[Job, str, list[_Unit]]]:
-        """With the name of the job's table."""
+    def _as_if_new(self, jobs: Sequence[Job], stamps: Sequence[Stamps | None]) -> Iterator[tuple[Job, _Table]]:
+        """The jobs that can be compared with earlier ones, each with all its units."""
         known: dict[object, Stamp] = {}
         for job, its in zip(jobs, stamps, strict=True):
             try:
@@ -161,7 +168,7 @@ class OnlyNew:
                 )
                 for name, keys in groups.items()
             ]
-            yield job, digest(how, _DIGITS), units
+            yield job, _Table(f"table {digest(how, _DIGITS)}", its, units)
 
     def _referred_to(self, job: Job, known: dict[object, Stamp]) -> Iterator[Stamp]:
         """The version of each reference. Jobs mostly share them, so each is looked at once."""

@@ -28,6 +28,7 @@ class Stamp(NamedTuple):
 class Stamps(NamedTuple):
     how: object  # all else that decides which rows are read from the pieces
     pieces: Mapping[str, Stamp]
+    files: Sequence[tuple[Entry, Location]] = ()
 
 
 def stamps_of(sources: Sequence[Source]) -> list[Stamps | None]:
@@ -36,23 +37,18 @@ def stamps_of(sources: Sequence[Source]) -> list[Stamps | None]:
     return [_stamps(source, listed) for source in sources]
 
 
-def only(source: Source, keys: Collection[str]) -> Source:
-    """The table of some of its pieces."""
-    if not isinstance(source, FileData) or WHOLE in keys:
-        return source
+def only(source: Source, stamps: Stamps, keys: Collection[str]) -> Source:
+    """The table of some of a folder's files, as they were listed."""
     own = {one.name: getattr(source, one.name) for one in fields(FileData)}
-    return _SomeFiles(**own, keys=frozenset(keys))
+    return _SomeFiles(**own, listing=[file for file in stamps.files if file[0].key in keys])
 
 
-@frozen(eq=False)
+@frozen(eq=False, kw_only=True)
 class _SomeFiles(FileData):
-    keys: frozenset[str] = field(default=frozenset(), repr=False)
+    listing: list[tuple[Entry, Location]] = field(repr=False)
 
     def files(self) -> list[tuple[Entry, Location]]:
-        found = [file for file in FileData.files(self) if file[0].key in self.keys]
-        if len(found) < len(self.keys):
-            raise SourceError(f"A file of {self.address()} was removed during the run. Try again.", outage=True)
-        return found
+        return self.listing
 
 
 def _stamps(source: Source, listed: Mapping[str, Entry]) -> Stamps | None:
@@ -61,10 +57,17 @@ def _stamps(source: Source, listed: Mapping[str, Entry]) -> Stamps | None:
             return Stamps((source.url, source.partition), {WHOLE: Stamp(repr(source.version()))})
         if isinstance(source, FileData):
             own = locate(source.url)
-            files = [(listed[own.url], own)] if own.url in listed else source.files()
+            files = [(listed[own.url], own)] if own.url in listed else _as_they_are(source)
             pieces = {WHOLE if place.url == own.url else entry.key: _stamp(entry, place) for entry, place in files}
-            return Stamps((own.url, source.format, source.reader_options, source.declared), pieces)
+            return Stamps((own.url, source.format, source.reader_options, source.declared), pieces, files)
     return None
+
+
+def _as_they_are(data: FileData) -> list[tuple[Entry, Location]]:
+    """On a disk, a look at a few files costs less than a listing."""
+    if isinstance(data, _SomeFiles) and data.listing[0][1].local_path:
+        return [(now._replace(key=entry.key), place) for entry, place in data.listing if (now := place.stat())]
+    return FileData.files(data)
 
 
 def _stamp(entry: Entry, location: Location) -> Stamp:
