@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Self
 
-from attrs import asdict, evolve, field, frozen
+from attrs import evolve, field, fields, frozen
 
 from prefect_dq.formats import DELIMITED, ReaderOptions, Uses, format_of, parents_of
 from prefect_dq.model.errors import ProjectError, SourceError, did_you_mean
@@ -131,11 +131,8 @@ class FileData(FrameSource):
         if self.reader_options:  # which may filter rows, or change their types
             return None
         found, wanted = self.files(), _InAnyCase(name.casefold() for name in columns)
-
-        def listed(cells: float) -> _Listed:
-            return _Listed(**asdict(self, recurse=False), listing=found, cells=cells)
-
-        return statistics_of(found, self.format, wanted, listed)
+        own = {one.name: getattr(self, one.name) for one in fields(FileData)}
+        return statistics_of(found, self.format, wanted, lambda cells: _Listed(**own, listing=found, cells=cells))
 
 
 @frozen(eq=False, kw_only=True)

@@ -123,7 +123,7 @@ def compare_at_random(write, folder, monkeypatch, kinds=KINDS, seeds=2):
         path = write(pa.table({name: random_column(rng, name) for name in kinds}), folder / f"{seed}.parquet")
         found = as_scanned(path, *(one for name in kinds for one in random_checks(rng, name)), explain=False)
         assert "settled" in " ".join(found.reading)
-        assert "errored" not in {result.status for result in found.results if "text" not in result.columns}
+        assert {"passed", "failed"} <= {result.status for result in found.results}
 
 
 @pytest.mark.parametrize(
@@ -303,6 +303,14 @@ def test_conditions_partitions_and_reader_options_are_scanned(tmp_path):
     filtered = as_scanned(FileData(path, reader_options={"filters": [("x", ">", 4)]}), not_null())
     assert filtered.rows < GROUP * GROUPS
     assert [one.rows for one in report_on(path, not_null(), partition_by="group").validations] == [GROUP] * GROUPS
+
+
+def test_statistics_can_be_turned_off(tmp_path):
+    path = by_pyarrow(numbers(), tmp_path / "a.parquet")
+    wipe(path, [1])
+    assert report_on(path, not_null()).status == "passed"
+    with pytest.raises(SourceError):
+        report_on(path, not_null(), use_statistics=False)
 
 
 def test_a_small_table_is_scanned(tmp_path, monkeypatch):
