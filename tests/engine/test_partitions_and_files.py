@@ -87,7 +87,7 @@ def streaming(monkeypatch):
         monkeypatch.setattr("prefect_dq.sources.files.IN_MEMORY_PARQUET_CELLS", -1)
         monkeypatch.setattr("prefect_dq.engine.frames.fused._ROWS_A_SLICE", 2)
         monkeypatch.setattr("prefect_dq.engine.frames.run._ROWS_WORTH_SAVING_MEMORY", 0)
-        monkeypatch.setattr("prefect_dq.engine.frames.run._COLUMNS_A_STREAM", 1)
+        monkeypatch.setattr("prefect_dq.engine.frames.run.COLUMNS_A_STREAM", 1)
 
     return stream
 

@@ -14,7 +14,7 @@ from prefect_dq.engine.conditions import Condition
 from prefect_dq.engine.frames.compile import Compiled, compile_check, no_samples, sample_limit, samples, scope_name
 from prefect_dq.engine.frames.fallback import results_by_gx, violations_by_gx, with_parsed_times
 from prefect_dq.engine.frames.foreign_keys import ForeignKeys
-from prefect_dq.engine.frames.fused import Pass
+from prefect_dq.engine.frames.fused import COLUMNS_A_STREAM, FAULTS, Pass
 from prefect_dq.engine.frames.partitions import Partitions
 from prefect_dq.engine.frames.places import at_positions, located
 from prefect_dq.engine.frames.scope import matches, with_values_as_held
@@ -31,11 +31,9 @@ from prefect_dq.sources.base import OpenFrame
 
 # From here on, text columns are copied to Polars one after another, and files are read a few columns at a time.
 _ROWS_WORTH_SAVING_MEMORY = 1_000_000
-_COLUMNS_A_STREAM = 5
 # Polars and NumPy add in different orders, so these differ in their last digits.
 _ROUNDED_METRICS = ("column.mean", "column.sum", "column.standard_deviation")
 _POLARS_FAILED = "Polars could not compute it"
-_FAILURES = (Exception, pl.exceptions.PanicException)
 
 
 def outcomes_of(
@@ -123,13 +121,13 @@ class FrameRun:
             self._table.release(check.all_columns)
         except SourceError:
             raise
-        except _FAILURES as error:
+        except FAULTS as error:
             self._errored(check, error)
 
     def run_narrowed(self, check: Check, proof: Proof) -> bool:
         """False if the check is left to `run`. Rows that are in memory have been read already."""
         if not self._table.in_memory:
-            with suppress(*_FAILURES):
+            with suppress(*FAULTS):
                 result, bad = proof.scanned(self._table)
                 self.results[check] = [result]
                 self._note_bad_rows(check, bad.clone)
@@ -174,7 +172,7 @@ class FrameRun:
                     fused[check] = compile_check(check, self._table, not self._partitions.is_whole)
             except NeedsGx as reason:
                 self._run_by_gx(check, str(reason))
-            except _FAILURES as error:
+            except FAULTS as error:
                 self._errored(check, error)
         streams_much = not self._table.in_memory and self._table.rows > _ROWS_WORTH_SAVING_MEMORY
         # Python may give up on a slow regex, and should not spend that time again as a spoilt pass is halved.
@@ -199,10 +197,11 @@ class FrameRun:
         needed = {name: scopes[name] for check in fused if check.condition for name in [scope_name(check)]}
         try:
             source = self._partitions.lazy([name for check in fused for name in check.all_columns])
-            counted = Pass(list(fused.values()), source, needed, self._partitions, table.rows, table.in_memory)
+            sifts = table.is_file and not table.in_memory and table.rows > _ROWS_WORTH_SAVING_MEMORY
+            counted = Pass(list(fused.values()), source, needed, self._partitions, table.rows, table.in_memory, sifts)
             failing = [one for one in fused.values() if one.samples and any(counted.unexpected_counts(one))]
             positions = counted.first_violations({one: sample_limit(one) for one in failing}) if failing else {}
-        except _FAILURES as error:
+        except FAULTS as error:
             # One expression has spoilt the pass. Halving finds it, and the others keep their speed.
             items, half = list(fused.items()), len(fused) // 2
             if half:
@@ -218,7 +217,7 @@ class FrameRun:
                 self.results[check] = self._judge(check, compiled, counted, positions.get(compiled))
                 if compiled.violations is not None:
                     self._note_bad_rows(check, counted.violations(compiled))
-            except _FAILURES as error:
+            except FAULTS as error:
                 self._run_by_gx(check, str(error) if isinstance(error, NeedsGx) else _POLARS_FAILED)
 
     def _judge(
@@ -252,7 +251,7 @@ class FrameRun:
             )
             if check.is_row_level and may_have_bad_rows:
                 self._note_bad_rows(check, partial(violations_by_gx, check, self._table, self._partitions))
-        except _FAILURES as error:
+        except FAULTS as error:
             self._errored(check, error)
 
     def _errored(self, check: Check, error: BaseException) -> None:
@@ -267,7 +266,7 @@ def _small_passes(fused: dict[Check, Compiled]) -> Iterator[dict[Check, Compiled
     together: dict[Check, Compiled] = {}
     columns: set[str] = set()
     for check in sorted((check for check in fused if not fused[check].holds_values), key=lambda one: one.all_columns):
-        if together and len(columns.union(check.all_columns)) > _COLUMNS_A_STREAM:
+        if together and len(columns.union(check.all_columns)) > COLUMNS_A_STREAM:
             yield together
             together, columns = {}, set()
         together[check] = fused[check]

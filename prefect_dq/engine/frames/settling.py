@@ -16,6 +16,7 @@ import pyarrow as pa
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.frames.aggregates import python_values
 from prefect_dq.engine.frames.compile import compile_check, no_samples, sample_limit, samples
+from prefect_dq.engine.frames.fused import FAULTS
 from prefect_dq.engine.frames.places import at_positions
 from prefect_dq.engine.frames.table import PolarsTable, Table
 from prefect_dq.engine.frames.types import field_sought
@@ -25,7 +26,6 @@ from prefect_dq.sources.base import Statistics
 
 FEWEST_ROWS = 100_000  # a smaller table is scanned at once, which also shows that it can be read
 _MOST_SKIPS = 16  # after each, Polars seeks anew through the files
-_FAULTS = (Exception, pl.exceptions.PanicException)
 _UNKNOWN = ColumnStatistics()
 _EXTREMES = ("column.min", "column.max")
 _SETTLED = {
@@ -146,13 +146,13 @@ class Settled:
         self.rows = sum(part.rows for part in statistics.parts) if statistics else 0
         self._told_by = statistics.told_by if statistics else ""
         if statistics and self.rows >= max(FEWEST_ROWS, 1):
-            with suppress(*_FAULTS):  # here and below, a scan has the last word, and says what is wrong
+            with suppress(*FAULTS):  # here and below, a scan has the last word, and says what is wrong
                 self._prove(checks, statistics, _ends(statistics))
 
     def _prove(self, checks: Sequence[Check], statistics: Statistics, ends: Table) -> None:
         self.schema = ends.schema()
         for check in filter(may_be_settled, checks):
-            with suppress(*_FAULTS):
+            with suppress(*FAULTS):
                 if all(ends.names.find(name) in self.schema for name in check.columns):
                     proof = Proof(check, statistics.parts, ends)
                     if result := proof.settled():

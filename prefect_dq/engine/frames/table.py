@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,6 +33,7 @@ class Table(ABC):
     names: ColumnNames
     rows: int
     in_memory = True
+    is_file = False
 
     @abstractmethod
     def operand(self, name: str) -> Operand | None:
@@ -160,7 +162,7 @@ class PolarsTable(Table):
     def __init__(self, frame: pl.DataFrame | pl.LazyFrame, all_names: Iterable[Hashable] | None = None) -> None:
         self._frame = frame.lazy()
         self._types: dict[Hashable, pl.DataType] = dict(frame.collect_schema().items())
-        self._is_file = all_names is not None
+        self.is_file = all_names is not None
         self.in_memory = isinstance(frame, pl.DataFrame)
         self.names = PolarsNames(self._types, self._types if all_names is None else all_names)
         self.rows = frame.height if isinstance(frame, pl.DataFrame) else frame.select(pl.len()).collect().item()
@@ -188,6 +190,10 @@ class PolarsTable(Table):
         return pd.DataFrame(columns, index=index, copy=False)
 
     def schema(self) -> dict[str, str]:
+        return dict(self._schema)
+
+    @cached_property
+    def _schema(self) -> dict[str, str]:
         type_names = {dtype: str(to_pandas(pl.Series(dtype=dtype)).dtype) for dtype in set(self._types.values())}
         return {str(name): type_names[dtype] for name, dtype in self._types.items()}
 
@@ -195,7 +201,7 @@ class PolarsTable(Table):
         label = self.names.find(name)
         dtype = self.names.values(label).dtype
         # A file has the types that `fetch_data` gives it, and there a null widens these two.
-        widens = self._is_file and (dtype.is_integer() or dtype == pl.Boolean)
+        widens = self.is_file and (dtype.is_integer() or dtype == pl.Boolean)
         if widens and self._frame.select(self._column(label).null_count()).collect(engine="streaming").item():
             return np.dtype(object if dtype == pl.Boolean else "float64")
         return to_pandas(pl.Series(dtype=dtype)).dtype
