@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote, unquote
 
 from attrs import evolve, field, frozen
 
+from prefect_dq.formats.statistics import ColumnStatistics, Part
 from prefect_dq.model.errors import SourceError
 from prefect_dq.sources.lake import ROWS_A_GROUP, LakeTable, Term, partition_key, table_url
+from prefect_dq.sources.lake_files import LakeFile, live_part
 from prefect_dq.storage import Location, locate
 
 if TYPE_CHECKING:
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
     from deltalake import DeltaTable
 
 _LOG_FILE = re.compile(r"(\d{20})\.(json$|checkpoint)")
+# Before it, some zones were off UTC by odd seconds, and long before it Spark may have stored another calendar's days.
+_FIRST_PLAIN_YEAR = 1973
 # Those that the tests have seen it read rightly.
 _READER_FEATURES = {
     "columnMapping",
@@ -93,6 +98,66 @@ class Delta(LakeTable):
     def _identity(self) -> object:
         return _id_of(self._table), self._table.version()
 
+    def _layout(self) -> object:
+        return _id_of(self._table), str(self._schema()), self._stored_names()
+
+    def _stored_names(self) -> dict[str, str]:
+        is_mapped = self._table.metadata().configuration.get("delta.columnMapping.mode", "none").lower() != "none"
+        fields = self._table.schema().fields
+        return {one.name: one.metadata["delta.columnMapping.physicalName"] for one in fields} if is_mapped else {}
+
+    def _actions(self, described: Sequence[str] = ()) -> list[dict[str, Any]]:
+        """The log's entries for the files of `partition`. Of their statistics, only those of these stored names."""
+        import pyarrow as pa
+
+        log = pa.table(self._table.get_add_actions())
+        kinds = [kind for kind in ("null_count", "min", "max") if kind in log.column_names]
+        told = {f"{kind}.{name}" for kind in kinds for name in described}
+        chosen, flat = log.drop_columns(kinds), log.select(kinds).flatten()
+        for name in told.intersection(flat.column_names):
+            chosen = chosen.append_column(name, flat[name])
+        actions = sorted(chosen.to_pylist(), key=lambda action: action["path"])
+        if self.partition is None:
+            return actions
+        names = self._table.metadata().partition_columns
+        return [one for one in actions if partition_key((n, one["partition"][n]) for n in names) == self.partition]
+
+    def _files(self, described: Sequence[pa.Field] = ()) -> list[LakeFile]:
+        return [file for file, _ in self._listed(described)]
+
+    def _listed(self, described: Sequence[pa.Field]) -> Iterator[tuple[LakeFile, int]]:
+        """With the number of each file's deleted rows."""
+        mapped = self._stored_names()
+        names = {column.name: mapped.get(column.name, column.name) for column in described}
+        # deltalake does not pass on `tightBounds`, which any file of such a table may deny.
+        is_tight = "deletionVectors" not in (self._table.protocol().reader_features or ())
+        for action in self._actions(list(names.values())):
+            path, vector = unquote(action["path"]), action.get("deletion_vector")
+            columns = {column.name: _told(action, column, names[column.name], is_tight) for column in described}
+            file = LakeFile(
+                path,
+                action["size_bytes"],
+                action["num_records"],
+                columns,
+                deletes=[str(vector)] if vector else [],
+                local_path=None if mapped or ":/" in path else Path(self.url, path),
+                constants=action.get("partition") or {},
+            )
+            yield file, vector["cardinality"] if vector else 0
+
+    def _live_parts(self, described: Sequence[pa.Field]) -> list[Part]:
+        from deltalake.fs import DeltaStorageHandler
+        from pyarrow.fs import FileSelector
+
+        listed = list(self._listed(described))
+        store = DeltaStorageHandler.from_table(self._table._table, self._table._storage_options)
+        sizes = {one.path: one.size for one in store.get_file_info_selector(FileSelector("", recursive=True))}
+        if any(sizes.get(file.path) != file.size for file, _ in listed):
+            raise FileNotFoundError
+        if any(deleted for _, deleted in listed):
+            self._table.deletion_vectors()  # fails if one is lost
+        return [live_part(file, deleted) for file, deleted in listed]
+
     def _schema(self) -> pa.Schema:
         import pyarrow as pa
 
@@ -132,6 +197,26 @@ class Delta(LakeTable):
 
 def _id_of(table: DeltaTable) -> str:
     return str(table.metadata().id)  # a UUID, which deltalake annotates as an integer
+
+
+def _told(action: Mapping[str, Any], column: pa.Field, stored_name: str, is_tight: bool) -> ColumnStatistics:
+    """The log counts no NaN, cuts text short, and may hold a decimal as a float."""
+    import pyarrow as pa
+
+    rows, partition = action["num_records"], action.get("partition") or {}
+    is_ranked = pa.types.is_integer(column.type) or pa.types.is_temporal(column.type)
+    if column.name in partition:
+        value = partition[column.name]
+        bound = value if is_ranked else None
+        return ColumnStatistics(rows if value is None else 0, None, bound, bound, is_exact=True)
+    nulls, least, greatest = (action.get(f"{kind}.{stored_name}") for kind in ("null_count", "min", "max"))
+    nulls = nulls if is_tight or nulls in (0, rows) else None
+    is_early = isinstance(least, date) and least.year < _FIRST_PLAIN_YEAR
+    if not is_ranked or least is None or greatest is None or is_early:
+        return ColumnStatistics(nulls)
+    if pa.types.is_timestamp(column.type):  # cut down to milliseconds
+        return ColumnStatistics(nulls, None, least, greatest + timedelta(microseconds=999))
+    return ColumnStatistics(nulls, None, least, greatest, is_exact=is_tight)
 
 
 def _sql(term: Term, is_null_if_empty: bool) -> str:

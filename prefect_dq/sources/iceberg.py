@@ -10,6 +10,7 @@ import io
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, cached_property, reduce
 from operator import and_
@@ -19,8 +20,10 @@ from typing import TYPE_CHECKING, Any, Self
 from attrs import field, frozen
 
 from prefect_dq.compat.polars import scan_iceberg_files
+from prefect_dq.formats.statistics import ColumnStatistics, Part
 from prefect_dq.model.errors import SourceError
 from prefect_dq.sources.lake import ROWS_A_GROUP, LakeTable, Term, partition_key, table_url
+from prefect_dq.sources.lake_files import LakeFile, live_part
 from prefect_dq.storage import Location, locate
 
 if TYPE_CHECKING:
@@ -29,9 +32,13 @@ if TYPE_CHECKING:
     from pyiceberg.expressions import BooleanExpression
     from pyiceberg.manifest import DataFile
     from pyiceberg.table import FileScanTask, Table
+    from pyiceberg.types import NestedField
 
 _METADATA = re.compile(r"(v(?P<number>\d+)(\.gz)?|.*)\.metadata\.json(\.gz)?")
 _POSITION = "\0position"
+# The types whose bounds are never cut short, with the lengths that a bound can have: it keeps its type of old.
+_BOUND_BYTES = {"int": [4], "long": [4, 8], "float": [4], "double": [4, 8], "decimal": range(1, 17), "date": [4]}
+_BOUND_BYTES |= {"timestamp": [8], "timestamptz": [8]}
 
 
 @frozen(eq=False, kw_only=True)
@@ -100,11 +107,40 @@ class Iceberg(LakeTable):
         metadata = self._table.metadata
         return metadata.table_uuid, metadata.current_snapshot_id, metadata.current_schema_id, metadata.last_updated_ms
 
+    def _layout(self) -> object:
+        metadata = self._table.metadata
+        return metadata.table_uuid, metadata.current_schema_id, metadata.properties.get("schema.name-mapping.default")
+
+    def _files(self, described: Sequence[pa.Field] = ()) -> list[LakeFile]:
+        names = {column.name for column in described}
+        fields = [one for one in self._table.schema().fields if one.name in names]
+        return [
+            LakeFile(
+                path := task.file.file_path,
+                task.file.file_size_in_bytes,
+                task.file.record_count,
+                {one.name: _told(task.file, one) for one in fields},
+                deletes=sorted(file.file_path for file in task.delete_files),
+                local_path=_located(path, None).local_path if path.startswith("file:") or "://" not in path else None,
+            )
+            for task in self._readable_tasks()
+        ]
+
+    def _live_parts(self, described: Sequence[pa.Field]) -> list[Part]:
+        from prefect_dq.sources.staging import CONNECTIONS
+
+        files = self._files(described)
+        with ThreadPoolExecutor(CONNECTIONS) as pool:
+            if any(pool.map(lambda file: len(self._table.io.new_input(file.path)) != file.size, files)):
+                raise FileNotFoundError
+        deleted = {task.file.file_path: len(gone) for task, gone in self._deleted(self._tasks)}
+        return [live_part(file, deleted.get(file.path, 0)) for file in files]
+
     def _schema(self) -> pa.Schema:
         return self._table.schema().as_arrow()
 
     def _partition_keys(self) -> Iterable[str]:
-        return [self._key(task.file) for task in self._tasks()]
+        return [self._key(task.file) for task in self._tasks]
 
     def _key(self, file: DataFile) -> str:
         """A value that is derived from a column, such as its day, goes by the column's name, which may be sensitive."""
@@ -116,6 +152,7 @@ class Iceberg(LakeTable):
             values.append((schema.find_column_name(own.source_id) or own.name, text))
         return partition_key(values)
 
+    @cached_property
     def _tasks(self) -> list[FileScanTask]:
         from pyiceberg.expressions import AlwaysTrue
         from pyiceberg.manifest import DataFileContent, ManifestContent
@@ -129,10 +166,15 @@ class Iceberg(LakeTable):
         tasks = table.scan(reduce(and_, map(_expression, self.terms), AlwaysTrue())).plan_files()
         return [task for task in tasks if self.partition is None or self.partition == self._key(task.file)]
 
+    def _readable_tasks(self) -> list[FileScanTask]:
+        if other := {task.file.file_format.name for task in self._tasks} - {"PARQUET"}:
+            raise self._refusal(f"{' and '.join(sorted(other))} data files")
+        return self._tasks
+
     def _copy(self, columns: Sequence[str], target: Path) -> None:
         import polars as pl
 
-        rows = pl.concat(self._scans(self._tasks()), parallel=False).select(pl.selectors.by_name(columns))
+        rows = pl.concat(self._scans(self._readable_tasks()), parallel=False).select(pl.selectors.by_name(columns))
         # Suites spell a UUID as text, and Polars reads its bytes.
         uuids = [name for name in columns if str(self._table.schema().find_type(name)) == "uuid"]
         spelt = pl.selectors.by_name(uuids).bin.encode("hex").str.replace("(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")
@@ -143,17 +185,22 @@ class Iceberg(LakeTable):
         import polars as pl
         from pyiceberg.table import FileScanTask
 
-        if other := {task.file.file_format.name for task in tasks} - {"PARQUET"}:
-            raise self._refusal(f"{' and '.join(sorted(other))} data files")
         is_ours = tasks and self.held is None
         options = _located(tasks[0].file.file_path, self.credentials).reader_options() if is_ours else None
         yield scan_iceberg_files(self._table, [task for task in tasks if not task.delete_files], options)
+        for task, gone in self._deleted(tasks):
+            rows = scan_iceberg_files(self._table, [FileScanTask(task.file)], options).with_row_index(_POSITION)
+            yield rows.filter(~pl.col(_POSITION).is_in(gone.cast(pl.get_index_type()).implode())).drop(_POSITION)
+
+    def _deleted(self, tasks: Sequence[FileScanTask]) -> Iterator[tuple[FileScanTask, pl.Series]]:
+        """The files that have deletes, and the position of each deleted row, once."""
+        import polars as pl
+
         deleted_by = cache(self._deleted_by)
         for task in (task for task in tasks if task.delete_files):
             lists = [deleted_by(file).get(task.file.file_path, pl.Series(dtype=pl.Int64)) for file in task.delete_files]
-            gone = pl.concat(lists).cast(pl.get_index_type()).implode()
-            rows = scan_iceberg_files(self._table, [FileScanTask(task.file)], options).with_row_index(_POSITION)
-            yield rows.filter(~pl.col(_POSITION).is_in(gone)).drop(_POSITION)
+            gone = pl.concat(lists).unique()
+            yield task, gone.filter(gone < task.file.record_count)
 
     def _deleted_by(self, file: DataFile) -> dict[str, pl.Series]:
         """Positions by data file. A vector that was replaced does no harm: the new one holds all its rows."""
@@ -181,6 +228,18 @@ def _current_metadata(folder: Location) -> Location | None:
     if files and (is_own_catalog or len(files) == 1):
         return folder.listed(max(files, key=lambda entry: int(files[entry] or 0)))  # the hint itself may lag
     return None
+
+
+def _told(file: DataFile, column: NestedField) -> ColumnStatistics:
+    """The format promises bounds, and not that they are values. A file knows nothing of a column that came later."""
+    from pyiceberg.conversions import from_bytes
+
+    kind: Any = column.field_type
+    nulls, nans = ((told or {}).get(column.field_id) for told in (file.null_value_counts, file.nan_value_counts))
+    ends = ((told or {}).get(column.field_id, b"") for told in (file.lower_bounds, file.upper_bounds))
+    lengths = _BOUND_BYTES.get(str(kind).partition("(")[0], ())
+    least, greatest = (from_bytes(kind, end) if len(end) in lengths else None for end in ends)
+    return ColumnStatistics(nulls, nans, least, greatest)
 
 
 def _expression(term: Term) -> BooleanExpression:
@@ -215,6 +274,13 @@ class _Files:
 
     def new_input(self, location: str) -> _Files:
         return _Files(self.credentials, location)
+
+    def __len__(self) -> int:
+        entry = _located(self.location, self.credentials).stat()
+        return entry.size if entry else 0
+
+    def __bool__(self) -> bool:
+        return True
 
     def open(self, seekable: bool = True) -> io.BytesIO:
         return io.BytesIO(_located(self.location, self.credentials).read())

@@ -1,7 +1,7 @@
-"""What Delta and Iceberg tables share: one snapshot, of which the needed part is copied once and read as Parquet.
+"""What Delta and Iceberg tables share: one snapshot, whose log may settle checks, and whose rows are read as Parquet.
 
-The formats' readers give rows in no fixed order, and a table's files can be vacuumed at any time. On a copy, every pass
-of a run sees the same rows in the same places.
+Every pass of a run must see the same rows in the same places, and the formats' readers keep no order. So the needed
+part is copied once, unless the table is large and its own files will do.
 """
 
 from __future__ import annotations
@@ -21,16 +21,20 @@ from urllib.parse import quote
 from attrs import evolve, field, frozen
 
 from prefect_dq.formats import Uses, parents_of
+from prefect_dq.formats.statistics import Part
 from prefect_dq.model.errors import DataQualityError, ProjectError, SourceError, did_you_mean
 from prefect_dq.model.partitions import Partitioning
-from prefect_dq.sources.base import FrameSource, OpenFrame, Outline, Progress
+from prefect_dq.sources import files
+from prefect_dq.sources.base import FrameSource, OpenFrame, Outline, Progress, Statistics
 from prefect_dq.sources.files import FileData
 from prefect_dq.sources.frames import Frame
+from prefect_dq.sources.lake_files import LakeFile, scan_in_place
 from prefect_dq.storage import Location, locate
 from prefect_dq.storage.local import disk_errors
 
 if TYPE_CHECKING:
     import pandas as pd
+    import polars as pl
     import pyarrow as pa
 
 T = TypeVar("T")
@@ -86,6 +90,18 @@ class LakeTable(FrameSource):
         """What tells this state from every other, even of a table that was made again in the same place."""
 
     @abstractmethod
+    def _layout(self) -> object:
+        """All but the files that decides which rows they stand for."""
+
+    @abstractmethod
+    def _files(self, described: Sequence[pa.Field] = ()) -> list[LakeFile]:
+        """Those of `partition`, always in one order, with what the log tells of these columns."""
+
+    @abstractmethod
+    def _live_parts(self, described: Sequence[pa.Field]) -> list[Part]:
+        """One for each of `_files`. Raises if a file is gone, or a scan would be refused."""
+
+    @abstractmethod
     def _schema(self) -> pa.Schema: ...
 
     @abstractmethod
@@ -111,7 +127,11 @@ class LakeTable(FrameSource):
         return self._guarded(self._version)
 
     def version(self) -> object:
-        return self.url, self._guarded(self._identity), self.partition
+        if self.partition is None:
+            return self.url, self._guarded(self._identity), None
+        # No file is ever changed, so a partition keeps its version while others are written.
+        held = [(file.path, file.size, file.deletes) for file in self._guarded(self._files)]
+        return self.url, self._guarded(self._layout), self.partition, held
 
     def reach(self) -> None:
         self._guarded(self._schema)
@@ -150,17 +170,53 @@ class LakeTable(FrameSource):
         with self.open(None, Uses()) as opened:
             yield Frame(opened.frame, is_ordered=False)
 
-    @contextmanager
-    def open(self, columns: Collection[str] | None, uses: Uses) -> Iterator[OpenFrame]:
-        with self._copied(columns) as copy, copy.open(None, uses) as opened:
-            yield opened._replace(columns=self._schema().names, is_ordered=False, origins=(), others=None)
+    def statistics(self, columns: Collection[str]) -> Statistics | None:
+        import pyarrow as pa
+
+        from prefect_dq.formats.parquet import suits_polars_as_it_is
+
+        schema = self._guarded(self._schema)
+        wanted = filter(suits_polars_as_it_is, map(schema.field, self._needed(columns)))
+        flat = [column for column in wanted if not pa.types.is_nested(column.type)]
+        with suppress(SourceError):  # a scan has the last word
+            parts = self._guarded(lambda: self._live_parts(flat))
+            # If all columns are read in place, so are any of them.
+            skippable = None if self._in_place(schema.names) is None else self
+            return Statistics(f"The {type(self).__name__} log", schema.names, pa.schema(flat), parts, self, skippable)
+        return None
 
     @contextmanager
-    def _copied(self, columns: Collection[str] | None) -> Iterator[FileData]:
+    def open(self, columns: Collection[str] | None, uses: Uses) -> Iterator[OpenFrame]:
+        from polars.exceptions import PanicException, PolarsError
+
+        if (scan := self._in_place(self._needed(columns))) is None:
+            with self._copied(columns) as copy, copy.open(None, uses) as opened:
+                yield opened._replace(columns=self._schema().names, is_ordered=False, origins=(), others=None)
+            return
+        try:
+            yield OpenFrame(scan, self._schema().names, is_ordered=False)
+        except (PolarsError, PanicException, FileNotFoundError) as error:
+            raise SourceError(f"The table {self.url} cannot be read to its end ({type(error).__name__}).") from None
+
+    def _in_place(self, columns: Sequence[str]) -> pl.LazyFrame | None:
+        import pyarrow as pa
+
+        listed, schema = [], self._guarded(self._schema)
+        with suppress(SourceError):  # a log may have statistics that cannot be parsed, and rows that can be copied
+            listed = [] if self.terms or "://" in self.url else self._guarded(self._files)
+        if not listed or sum(file.rows or 0 for file in listed) * len(schema) <= files.IN_MEMORY_PARQUET_CELLS:
+            return None
+        return self._guarded(lambda: scan_in_place(listed, pa.schema(map(schema.field, columns))))
+
+    def _needed(self, columns: Collection[str] | None) -> list[str]:
         names = self._guarded(self._schema).names
         wanted = {name.casefold() for name in (names if columns is None else columns)}
         wanted.update(*map(parents_of, wanted.difference(map(str.casefold, names))))
-        needed = [name for name in names if name.casefold() in wanted] or names[:1]  # without a column, no rows
+        return [name for name in names if name.casefold() in wanted] or names[:1]  # without a column, no rows
+
+    @contextmanager
+    def _copied(self, columns: Collection[str] | None) -> Iterator[FileData]:
+        needed = self._needed(columns)
         with disk_errors("make a temporary folder for", self.url):
             folder = tempfile.TemporaryDirectory(prefix="prefect-dq-")
         with folder as scratch:
