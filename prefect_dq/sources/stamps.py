@@ -86,7 +86,7 @@ def _listed(files: Sequence[FileData]) -> dict[str, Entry]:
     for file in files:
         if "://" in file.url and not (location := locate(file.url, file.credentials)).local_path:
             buckets.setdefault("/".join(location.steps()[:3]), []).append(location)
-    entries = {}
+    entries: dict[str, Entry] = {}
     for objects in (objects for objects in buckets.values() if len(objects) >= _WORTH_A_LISTING):
         start = os.path.commonprefix([one.url for one in objects])  # noqa: RUF071 - a name's start narrows the listing
         for folder in [one for one in objects[0].parents() if start.startswith(f"{one.url.rstrip('/')}/")][:1]:
