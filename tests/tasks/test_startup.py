@@ -187,3 +187,11 @@ except KeyboardInterrupt:
 ours = [finder for finder in sys.meta_path if type(finder).__name__ == "AroundImport"]
 assert not errors and gc.isenabled() and gc.get_freeze_count() == frozen and all(one in finders for one in ours)
 """)
+
+
+def test_a_validating_task_defers_too_after_the_user_has_imported_those_libraries(run):
+    run("""
+import pandas, scipy.stats
+flow(lambda: check("repository/gx", pandas.read_csv(DATA)))()
+assert loaded() == {GX, "scipy.stats"}
+""")
