@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import sqlalchemy as sa
 from sqlalchemy.sql import operators
 
-from prefect_dq.dialects.server import Select, Server, Sql, SqlType
+from prefect_dq.dialects.server import Server, Sql, SqlType
 from prefect_dq.model.errors import CannotEvaluate
 from prefect_dq.model.kinds import Kind
 
@@ -42,10 +42,9 @@ class Dialect(Server):
     """All that differs between databases. What is added here to `Server` needs no connection."""
 
     columns_in_a_statement: ClassVar[int] = 980  # a little under the limit, which the partition keys share
+    values_in_a_statement: ClassVar[int] = 32_000  # bound ones
     regexes_in_a_statement: ClassVar[float] = inf
     has_deviation: ClassVar[bool] = True
-    has_percentiles: ClassVar[bool] = True  # exact ones, in a spelling that GX knows
-    quantiles_by_row_number: ClassVar[bool] = False  # where GX's quantiles cannot be aimed at ranks
     backslash_escapes_in_like: ClassVar[bool] = True
     nested_with_sees_outer: ClassVar[bool] = True
     exact_hinders_index: ClassVar[bool] = False
@@ -167,6 +166,10 @@ class Dialect(Server):
     def floor(self, number: Sql) -> Sql:
         return sa.func.floor(number)
 
+    def place_in_scan(self) -> Sql:
+        """Grows from row to row, so that samples are the first bad rows. Where many machines scan, none is first."""
+        return ZERO
+
     def chance(self) -> Sql:
         """A random number from 0 up to 1, drawn anew for each row."""
         return sa.func.random()
@@ -175,13 +178,9 @@ class Dialect(Server):
         """The aggregate for one of GX's metrics, where GX's own is inexact or slow."""
         return None
 
-    def at_ranks(self, column: Sql, rows: sa.FromClause, ranks: Sequence[int]) -> Select | None:
-        """Selects each rank, counted from 0, with its value. None where GX's quantiles can be aimed at ranks."""
-        if not self.quantiles_by_row_number:
-            return None
-        rank = (sa.func.row_number().over(order_by=column) - ONE).label("dq_rank")
-        ranked = sa.select(rank, column).select_from(rows).where(column.is_not(None)).subquery()
-        return sa.select(ranked).where(ranked.c.dq_rank.in_(ranks))
+    def at_shares(self, value: Sql, shares: Sequence[float]) -> Sql | None:
+        """An aggregate that lists, exactly, the first value that reaches each share. With None, windows rank them."""
+        return None
 
     def microseconds(self, value: Sql, kind: Kind) -> Sql:
         """A time since 1970, or a duration. A time without a zone counts as UTC's."""

@@ -44,6 +44,7 @@ class BigQuery(Warehouse):
     extra = "bigquery"
     timeout_codes = ("stopped", "timeout")
     outage_codes = ("network", "backendError", "internalError", "jobBackendError", "rateLimitExceeded")
+    values_in_a_statement = 9_000
     regexes_in_a_statement = 50  # spelt out they are long, and a request may have 10 MB
     tokens = re.compile(r"""('{3}|"{3}|['"`])(?:\\.|[^\\])*?\1|(?:--|#)[^\n]*|/\*.*?\*/|;""", re.DOTALL)
 

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import date, datetime
 from decimal import Decimal
@@ -210,6 +210,12 @@ class DuckDb(Dialect):
         if metric == "column.mean" and kind in (*NUMBERS, "boolean"):
             return sa.func.avg(sa.cast(value, sa.Integer) if kind == "boolean" else value)
         return None
+
+    def at_shares(self, value: Sql, shares: Sequence[float]) -> Sql:
+        return sa.func.quantile_disc(value, sa.literal_column(f"[{', '.join(f'{share:.16e}' for share in shares)}]"))
+
+    def place_in_scan(self) -> Sql:
+        return sa.func.row_number().over()
 
     def microseconds(self, value: Sql, kind: Kind) -> Sql:
         if kind not in (*TIMES, "duration"):

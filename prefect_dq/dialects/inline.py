@@ -18,8 +18,6 @@ _PLAIN_VALUES = (str, int, float, Decimal, date, type(None))
 
 
 class Inline(Dialect):
-    quantiles_by_row_number = True
-
     def begin(self, undo: ExitStack) -> None:
         """With their values in them, few statements come twice."""
         self.session.connection.execution_options(compiled_cache=None)

@@ -54,7 +54,6 @@ class MySql(Dialect):
     tokens = re.compile(rf"'(?:\\.|[^'\\])*'|#[^\n]*|{QUOTED}|;", re.DOTALL)
     columns_in_a_statement = 2500
     exact_hinders_index = True
-    quantiles_by_row_number = True
     nested_with_sees_outer = False
     own_kinds: ClassVar[Kinds] = {
         mysql.FLOAT: "float32",
@@ -142,6 +141,10 @@ class MySql(Dialect):
 
     def chance(self) -> Sql:
         return sa.func.rand()
+
+    def place_in_scan(self) -> Sql:
+        """MariaDB numbers the rows of an unordered window in no order."""
+        return sa.func.uuid_short()
 
     def microseconds(self, value: Sql, kind: Kind) -> Sql:
         if kind not in TIMES:

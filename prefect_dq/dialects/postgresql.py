@@ -123,6 +123,14 @@ class PostgreSql(Dialect):
         # It needs no `1.0 *`, with which GX would have it convert every value.
         return sa.func.avg(value) if metric == "column.mean" and kind in NUMBERS else None
 
+    def at_shares(self, value: Sql, shares: Sequence[float]) -> Sql:
+        listed: Sql = sa.literal_column(f"CAST(ARRAY{list(shares)} AS float8[])")
+        # COALESCE takes off a domain, a list of which the driver would give as text.
+        return sa.Function("percentile_disc", listed).within_group(sa.func.coalesce(value, sa.null()))
+
+    def place_in_scan(self) -> Sql:
+        return sa.func.row_number().over()
+
     def microseconds(self, value: Sql, kind: Kind) -> Sql:
         if kind not in (*TIMES, "duration"):
             return super().microseconds(value, kind)

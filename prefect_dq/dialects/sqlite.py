@@ -176,6 +176,9 @@ class Sqlite(Dialect):
     def chance(self) -> Sql:
         return chance_from(sa.func.random())
 
+    def place_in_scan(self) -> Sql:
+        return sa.func.row_number().over()
+
     def microseconds(self, value: Sql, kind: Kind) -> Sql:
         spelt = _spelt(value)
         seconds = sa.cast(sa.func.strftime(_text("%s"), _substr(spelt, 1, 19)), sa.Integer)

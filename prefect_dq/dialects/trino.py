@@ -38,8 +38,6 @@ class Trino(Dialect):
         *("REMOTE_TASK_MISMATCH", "TOO_MANY_REQUESTS_FAILED", "PAGE_TRANSPORT_ERROR", "PAGE_TRANSPORT_TIMEOUT"),
     )
     refused_login = re.compile("")  # connecting sends nothing, so what fails there is no outage
-    has_percentiles = False
-    quantiles_by_row_number = True
     backslash_escapes_in_like = False
     own_kinds: ClassVar[Kinds] = {sa.REAL: "float32", sa.Uuid: "text"}
 

@@ -15,7 +15,6 @@ from prefect_dq.model.kinds import NUMBERS, Kind
 
 class Warehouse(Dialect, ABC):
     exact_hinders_index = True
-    quantiles_by_row_number = True
 
     @abstractmethod
     def typed(self, value: object) -> Sql | None:

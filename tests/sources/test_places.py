@@ -207,8 +207,8 @@ def test_the_key_costs_no_scan_and_a_pass_does_not_ask_for_it(keyed):
         result_on(keyed, SMALL, explain=False)
     finally:
         sa.event.remove(sa.Engine, "before_cursor_execute", record)
-    samples = [[one for one in run if "unexpected_values" in one] for run in (passing, seen)]
-    assert [["dq_key" in one for one in run] for run in samples] == [[False], [True]]
+    samples = [[one for one in run if "dq_samples" in one] for run in (passing, seen)]
+    assert [["shop" in one for one in run] for run in samples] == [[False], [True]]
 
 
 def test_a_failed_query_shows_a_few_of_its_rows(keyed):

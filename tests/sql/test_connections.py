@@ -99,7 +99,7 @@ def test_a_database_in_memory():
 def test_counts_and_samples_come_from_one_snapshot(table):
     if table.connection.startswith("sqlite"):
         run_sql(table.connection, "PRAGMA journal_mode = WAL")
-    with before_statements("unexpected_values", lambda: run_sql(table.connection, "UPDATE t SET x = 77")):
+    with before_statements("dq_samples", lambda: run_sql(table.connection, "UPDATE t SET x = 77")):
         result = check(table, SMALL).validations[0].results[0].result
     assert (result["unexpected_count"], result["partial_unexpected_list"]) == (1, [99])
     assert verdicts(table, SMALL) == ["failed:2"]

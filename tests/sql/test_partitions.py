@@ -74,14 +74,14 @@ def test_a_passing_suite_takes_the_same_statements_for_any_number_of_partitions(
     assert len(scans) == (3 if database_url.startswith("sqlite") else 2)  # totals, duplicates, and SQLite's deviation
 
 
-def test_rare_failures_of_all_partitions_are_sampled_in_one_statement(database_url, statements):
+def test_the_failures_of_all_partitions_are_sampled_in_one_statement(database_url, statements):
     keys = [None, *range(1, 10), *[0] * 300]
     table = make_table(database_url, k=(sa.Integer, *keys), x=(sa.Integer, *range(100, 100 + len(keys))))
     statements.clear()
     report = check(table, values("be_between", max_value=10), partition_by="k")
     samples = [validation.results[0].result["partial_unexpected_list"] for validation in report.validations]
     assert samples == [list(range(110, 130)), *([100 + n] for n in range(1, 10)), [100]]
-    assert sum("x > " in statement for statement in statements) == 3  # totals, the rare, and the one frequent
+    assert sum("x > " in statement for statement in statements) == 2  # totals and samples
 
 
 def test_totals_past_the_column_limit_take_a_second_statement(postgresql_url, statements):

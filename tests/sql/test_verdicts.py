@@ -221,7 +221,7 @@ def test_counts_are_whole_and_true_past_the_samples(database_url, statements):
     first, second = (result.result for result in validation.results)
     assert repr((first["unexpected_count"], second["observed_value"])) == "(500, 500)"
     assert len(first["unexpected_list"]) == len(second["details"]["unexpected_rows"]) == 200
-    assert all("LIMIT" in statement for statement in statements if "unexpected_values" in statement)
+    assert ["BETWEEN 1 AND" in statement for statement in statements if "dq_samples" in statement] == [True]
 
 
 def test_the_query_for_failing_rows_finds_those_of_its_partition(database_url):

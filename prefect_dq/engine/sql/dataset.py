@@ -1,7 +1,7 @@
 """A table or query on one snapshot."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from functools import cached_property
@@ -18,7 +18,6 @@ from prefect_dq.engine.check import FORBIDDEN_SET, MEASURED_BY_SPREAD, Check
 from prefect_dq.engine.conditions import Condition
 from prefect_dq.engine.outcome import ColumnNames
 from prefect_dq.engine.over_time import ExpectColumnToBeFresh
-from prefect_dq.engine.places import names_own_key
 from prefect_dq.engine.pushdown.dataset import (
     ENDS,
     Dataset,
@@ -34,8 +33,11 @@ from prefect_dq.engine.pushdown.dataset import (
 from prefect_dq.engine.row_rule import JUDGED_ROWS
 from prefect_dq.engine.sql.columns import Columns, SqlTranslation, day_in_utc
 from prefect_dq.engine.sql.queries import Comparisons
+from prefect_dq.engine.sql.samples import Search, add_samples
 from prefect_dq.engine.sql.scope import SqlScope
-from prefect_dq.engine.sql.totals import Plan, Total, scan, total_of, unexpected_values
+from prefect_dq.engine.sql.statements import Grouped
+from prefect_dq.engine.sql.totals import Duplicates, Plan, Total, fused, scan, total_of, violation_of
+from prefect_dq.engine.sql.value_counts import Counts, question_of, value_counts
 from prefect_dq.model import limits
 from prefect_dq.model.errors import CannotEvaluate
 from prefect_dq.model.kinds import (
@@ -60,6 +62,7 @@ _ONLY_COMPARING = re.compile(
 )
 _OFFSET = r"[+-][0-9:]{2,5}\Z"
 _BOUNDS = ("min_value", "max_value")
+_PARTITIONS_IN_A_CASE = 1000  # each binds about five values
 
 
 class SqlDataset(Dataset):
@@ -91,6 +94,9 @@ class SqlDataset(Dataset):
         self._conditions: dict[Condition, Sql] = {}
         self._scanned: Select = sa.select().select_from(self.rows)
         self._key_columns: list[str | None] = []
+        self._planned: Mapping[Slot, Plan] = {}
+        self._by_spread: set[Slot] = set()
+        self._value_counts: dict[Slot, Counts | None] = {}
 
     def kind(self, column: str) -> Kind:
         return self.columns.kinds[column]
@@ -265,9 +271,10 @@ class SqlDataset(Dataset):
         return rows.where(sa.or_(*map(self.within, partitions))) if is_listed else rows
 
     @property
-    def window_keys(self) -> list[Sql]:
-        kinds = (self.kind(name) if name else "integer" for name in self._key_columns)
-        return list(map(self.columns.dialect.window_key, self.keys, kinds))
+    def grouped(self) -> Grouped:
+        """The rows of the chosen partitions."""
+        kinds: list[Kind] = [self.kind(name) if name else "integer" for name in self._key_columns]
+        return Grouped(self._scanned, self.keys, kinds, self.columns.dialect, self.snapshot.rows)
 
     def found_keys(self) -> list[Key]:
         return [tuple(row) for row in self.snapshot.rows(sa.select(*self.keys).select_from(self.rows).distinct())]
@@ -279,8 +286,8 @@ class SqlDataset(Dataset):
         return total_of(metric, matching, self.planner, self.columns)
 
     def totals(self, wanted: Mapping[Slot, Plan], chosen: Sequence[Key] | None) -> Totals:
-        self._scanned = self.narrowed(self._scanned, chosen or ())
-        return scan(self.snapshot, self.columns, self._scanned, self.keys, wanted, capped=chosen is None)
+        self._scanned, self._planned = self.narrowed(self._scanned, chosen or ()), wanted
+        return scan(self.grouped, self.columns, wanted, capped=chosen is None)
 
     @property
     def can_recover(self) -> bool:
@@ -294,28 +301,69 @@ class SqlDataset(Dataset):
                 key = self.snapshot.dialect.primary_key(self.rows)
         return key if all(map(self.names.finds, key)) else ()
 
-    def add_samples(self, wanted: Sequence[Sampled], totals: Totals) -> None:
-        for one in wanted:
-            slot, count = (one.condition, one.values.key), (one.condition, one.count.key)
-            self._add_samples(one.values, slot, count, one.total, totals)
+    def add_spread_counts(self, counts: Sequence[tuple[Condition | None, Metric]], totals: Totals) -> None:
+        wanted: dict[Slot, Total] = {}
+        covered: dict[Slot, tuple[Slot, list[Key]]] = {}
+        for condition, count in counts:
+            self._by_spread.add(slot := (condition, count.key))
+            for keys, test in self.tests_by_partition(count, condition, totals):
+                part = condition, f"{keys[0]!r} of {count.key}"
+                wanted[part], covered[part] = Total(count, sa.func.count(sa.case((test, ONE)))), (slot, keys)
+        found = fused(self.grouped, self.columns, wanted) if wanted else {}
+        for part, (slot, keys) in covered.items():
+            for key in keys:
+                with suppress(KeyError):
+                    totals[key][slot] = found[key][part]
 
-    def _add_samples(self, values: Metric, slot: Slot, count: Slot, total: object, totals: Totals) -> None:
-        """Finding rare failures takes a whole scan, so partitions share one. Frequent ones are soon found alone."""
-        counts = {key: known[count] for key, known in totals.items() if known.get(count)}
-        frequent = [key for key, found in counts.items() if found > gx.MAX_RESULT_RECORDS]
-        if (
-            not isinstance(total, Total)
-            or total.violation is None
-            or len(counts) - len(frequent) < 2
-            or len(frequent) > self.keys_in_a_filter
-        ):
-            return
-        rows = self._scanned.where(total.violation)
-        if frequent:
-            rows = rows.where(sa.case((sa.or_(*map(self.within, frequent)), 1), else_=0) == 0)
-        row_key = () if names_own_key(values.arguments["result_format"]) else self.row_key()
-        for key, found in unexpected_values(self.snapshot, rows, self.keys, values, self.columns, row_key).items():
-            totals.get(key, {})[slot] = found
+    def tests_by_partition(
+        self, count: Metric, condition: Condition | None, totals: Totals
+    ) -> Iterator[tuple[list[Key], Sql]]:
+        """For a check that depends on its partition's totals: some partitions, and what finds their bad rows."""
+        rules = {}
+        for key, known in totals.items():
+            with suppress(Exception):  # it shows when the partition is judged, and so does a lost snapshot
+                rule = violation_of(count, sa.true(), self.scope(key, condition, known), self.columns)
+                rules |= {} if isinstance(rule, Duplicates) else {key: sa.case((rule, ONE))}
+        matching, keys = [] if condition is None else [self.matches(condition)], list(rules)
+        for start in range(0, len(keys), _PARTITIONS_IN_A_CASE):
+            some = {key: rules[key] for key in keys[start : start + _PARTITIONS_IN_A_CASE]}
+            yield list(some), sa.and_(*matching, self.grouped.by_partition(some, self.within) == ONE)
+
+    def known_duplicates(self, slot: Slot, totals: Totals) -> Sql | None:
+        """What finds them in these partitions with no window, if their count has listed them all."""
+        plan, counts = self._planned.get(slot), {key: known.get(slot, 0) for key, known in totals.items()}
+        if not isinstance(plan, Duplicates) or not (found := plan.all_values(counts)):
+            return None
+        among = (self.columns.on_relation(sa.column(plan.names[0]).in_(values)) for values in found.values())
+        tests = {key: sa.case((test, ONE)) for key, test in zip(found, among, strict=True)}
+        return sa.and_(self.grouped.by_partition(tests, self.within) == ONE, plan.counted)
+
+    def add_samples(self, wanted: Sequence[Sampled], totals: Totals) -> None:
+        searches = []
+        for check in wanted:
+            counts, total = check.counts(totals), check.total
+            if isinstance(total, Duplicates):
+                search = Search(check, counts, total.counted, total.window_keys)
+                searches.append(evolve(search, test=total.candidates(counts, search.most, self.columns)))
+            elif isinstance(total, Total) and total.violation is not None:
+                searches.append(Search(check, counts, total.violation))
+            elif (check.condition, check.count.key) in self._by_spread:
+                tests = self.tests_by_partition(check.count, check.condition, {key: totals[key] for key in counts})
+                searches += (Search(check, {key: counts[key] for key in keys}, test) for keys, test in tests)
+        failing = list(dict.fromkeys(key for search in searches for key in search.counts))
+        rows = self.narrowed(self._scanned, failing) if 2 * len(failing) <= len(totals) else self._scanned
+        add_samples(searches, evolve(self.grouped, rows=rows), self.columns, self.row_key, totals)
+
+    def value_counts(self, metric: Metric, condition: Condition | None) -> Counts | None:
+        """Of all partitions, read when the first one asks. None if they cannot be."""
+        if (question := question_of(metric)) is None:
+            return None
+        if (slot := (condition, question)) not in self._value_counts:
+            self._value_counts[slot] = None
+            with suppress(sa.exc.SQLAlchemyError):
+                matching = sa.true() if condition is None else self.matches(condition)
+                self._value_counts[slot] = value_counts(metric, matching, self.grouped, self.columns)
+        return self._value_counts[slot]
 
     def scope(self, key: Key | None, condition: Condition | None, known: Known) -> SqlScope:
         return SqlScope(self, key, condition, known)

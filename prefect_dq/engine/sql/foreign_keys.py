@@ -19,7 +19,7 @@ from prefect_dq.engine.references.foreign_key import is_foreign_key, most_shown
 from prefect_dq.engine.references.keys import Reference
 from prefect_dq.engine.sql.columns import Columns
 from prefect_dq.engine.sql.dataset import SqlDataset
-from prefect_dq.engine.sql.totals import labelled
+from prefect_dq.engine.sql.statements import labelled
 from prefect_dq.model import limits
 from prefect_dq.model.errors import CannotEvaluate, ProjectError, SourceError
 from prefect_dq.model.kinds import Cell, Kind

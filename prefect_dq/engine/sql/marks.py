@@ -15,7 +15,8 @@ from prefect_dq.engine.row_rule import JUDGED_ROWS
 from prefect_dq.engine.segments.where import Is, NotNull, OnDay, Test, Within
 from prefect_dq.engine.sql.dataset import SqlDataset
 from prefect_dq.engine.sql.foreign_keys import SqlKey
-from prefect_dq.engine.sql.totals import Duplicates, labelled, not_ignored, violation_of
+from prefect_dq.engine.sql.statements import constant, labelled
+from prefect_dq.engine.sql.totals import Duplicates, not_ignored, violation_of
 from prefect_dq.model.errors import CannotEvaluate, NeedsGx
 from prefect_dq.model.kinds import NUMBERS, TIMES, fit
 
@@ -38,13 +39,13 @@ class SqlMarks(Marks):
             matching = sa.true() if plan.condition is None else self._dataset.matches(plan.condition)
             is_bad = self._is_bad(plan, matching, {key: totals[key] for key in failed.counts})
             is_judged = sa.and_(matching, self._is_judged(plan))
-        self._marks[failed] = sa.case((is_bad, _number(BAD)), (is_judged, _number(GOOD)), else_=_number(IGNORED))
+        self._marks[failed] = sa.case((is_bad, constant(BAD)), (is_judged, constant(GOOD)), else_=constant(IGNORED))
 
     def sample(self, columns: Sequence[str], shares: Shares) -> Rows:
         failures = list(dict.fromkeys(failed for failed, _ in shares))
         keys, marks, cells = self._selected(failures, list(map(self._cell, columns)))
         statement = sa.select(*keys, *marks.values(), *cells)
-        own = ((marks[failed] == _number(mark), _number(share)) for (failed, mark), share in shares.items())
+        own = ((marks[failed] == constant(mark), constant(share)) for (failed, mark), share in shares.items())
         # Unlike a LIMIT, chance finds rows all over a table that is stored in order.
         chance = self._dialect.chance() if min(shares.values()) < 1 else ZERO
         return self._dataset.snapshot.rows(statement.where(chance < sa.case(*own)))
@@ -56,13 +57,13 @@ class SqlMarks(Marks):
         holds = {test: flag == ONE for test, flag in zip(tests, flags, strict=True)}
 
         def count(tally: Tally) -> Sql:
-            is_marked = (marks[failed] >= _number(tally.mark) for failed in tally.failures)
+            is_marked = (marks[failed] >= constant(tally.mark) for failed in tally.failures)
             return sa.func.count(sa.case((sa.and_(*(holds[test] for test in tally.where), *is_marked), ONE)))
 
         # Most rows are good and in no segment, and are spared the many aggregates.
         wheres = dict.fromkeys(tally.where for tally in tallies if tally.where)
         inside = (sa.and_(*(holds[test] for test in where)) for where in wheres)
-        matters = sa.or_(*inside, *(mark == _number(BAD) for mark in marks.values()))
+        matters = sa.or_(*inside, *(mark == constant(BAD) for mark in marks.values()))
         counted = sa.select(*labelled([*keys, *map(count, tallies)])).where(matters).group_by(*keys)
         return self._dataset.snapshot.rows(counted)
 
@@ -80,13 +81,13 @@ class SqlMarks(Marks):
     def _is_bad(self, plan: Prepared, matching: Sql, totals: Totals) -> Sql:
         dataset, count = self._dataset, plan.unexpected
         assert count is not None
+        if (known := dataset.known_duplicates((plan.condition, count.key), totals)) is not None:
+            return known
         with suppress(NeedsGx):
             rule = violation_of(count, matching, dataset.planner, self._columns)
-            return rule.violation(dataset.window_keys) if isinstance(rule, Duplicates) else rule
+            return rule.violation(dataset.grouped.windows(dataset.keys)) if isinstance(rule, Duplicates) else rule
         # A z-score, for one, depends on the totals of its partition.
-        scopes = {key: dataset.scope(key, plan.condition, known) for key, known in totals.items()}
-        rules = [violation_of(count, dataset.within(key), scope, self._columns) for key, scope in scopes.items()]
-        return sa.and_(matching, sa.or_(*(rule for rule in rules if not isinstance(rule, Duplicates))))
+        return sa.or_(sa.false(), *(test for _, test in dataset.tests_by_partition(count, plan.condition, totals)))
 
     def _is_judged(self, plan: Prepared) -> Sql:
         rows, *nulls = plan.counts
@@ -104,11 +105,11 @@ class SqlMarks(Marks):
                 return dialect.microseconds(column, kind)
             if kind in (*NUMBERS, "boolean"):
                 return self._columns.in_full(name)
-            start = dialect.substring(self._columns.exact(name), ONE, _number(LONGEST_TEXT))
+            start = dialect.substring(self._columns.exact(name), ONE, constant(LONGEST_TEXT))
             if kind == "text":
                 return start
             if kind == "other" and dialect.any_column_holds_text:  # as a query's computed columns are there
-                return sa.case((sa.func.length(column) > _number(LONGEST_TEXT), start), else_=column)
+                return sa.case((sa.func.length(column) > constant(LONGEST_TEXT), start), else_=column)
         return sa.case((column.is_not(None), sa.literal_column("''")))
 
     def _holds(self, test: Test) -> Sql:
@@ -122,17 +123,12 @@ class SqlMarks(Marks):
             case Is(_, wanted):
                 return columns.on_relation(column.in_([fit(wanted, kind)]))
             case OnDay(_, day, True):
-                return columns.on_relation(self._dialect.substring(column, ONE, _number(10)) == day.isoformat())
+                return columns.on_relation(self._dialect.substring(column, ONE, constant(10)) == day.isoformat())
             case OnDay(_, day):
                 start = (day - date(1970, 1, 1)).days * _MICROSECONDS_A_DAY
                 time = self._dialect.microseconds(column, kind)
-                return time.between(_number(start), _number(start + _MICROSECONDS_A_DAY - 1))
+                return time.between(constant(start), constant(start + _MICROSECONDS_A_DAY - 1))
             case Within(_, low, below):
                 ends = [] if low is None else [column >= fit(low, kind)]
                 ends += [] if below is None else [column < fit(below, kind)]
                 return columns.on_relation(sa.and_(*ends))
-
-
-def _number(number: float) -> Sql:
-    """For our own constants, which would use up the values that a statement can bind."""
-    return sa.literal_column(repr(number))

@@ -1,12 +1,12 @@
-"""GX's own SQL for the rows of one partition: samples, and the metrics that cannot share a scan."""
+"""GX's own SQL for the rows of one partition, for what cannot be read for all partitions at once."""
 
-import math
 import re
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,14 +19,17 @@ from prefect_dq.dialects.server import Rows, Select, Sql
 from prefect_dq.engine.conditions import Condition
 from prefect_dq.engine.outcome import ColumnNames
 from prefect_dq.engine.places import Samples, names_own_key
-from prefect_dq.engine.pushdown.dataset import QUANTILE_RANKS, Key, Known, Scope, ranks_around
+from prefect_dq.engine.pushdown.dataset import Key, Known, Scope
 from prefect_dq.engine.row_rule import BROKEN_ROWS, JUDGED_ROWS
+from prefect_dq.engine.sql import order
 from prefect_dq.engine.sql.columns import Columns
 from prefect_dq.engine.sql.corrections import Clause, bindable, corrected
 from prefect_dq.engine.sql.places import SampleKeys
 from prefect_dq.engine.sql.queries import Comparisons, query_metric
-from prefect_dq.model.errors import CannotEvaluate, NeedsGx
-from prefect_dq.model.kinds import ISO_TIME, NUMBERS, TIMES, Kind, as_written, fit, kind_of_value
+from prefect_dq.engine.sql.statements import Grouped
+from prefect_dq.engine.sql.value_counts import Counts
+from prefect_dq.model.errors import NeedsGx
+from prefect_dq.model.kinds import ISO_TIME, NUMBERS, TIMES, Kind, fit, kind_of_value
 from prefect_dq.sources.sql_snapshot import Snapshot
 
 _UNIQUE = ("column_values.unique", "column_values.count_per_value")  # these need the names of all columns
@@ -56,6 +59,8 @@ class Whole(Protocol):
     def within(self, key: Key) -> Sql: ...
 
     def rows_of(self, statement: sa.Executable) -> Rows: ...
+
+    def value_counts(self, metric: Metric, condition: Condition | None) -> Counts | None: ...
 
 
 class SqlScope(Scope):
@@ -117,12 +122,11 @@ class SqlScope(Scope):
             return metric.compute(self._engine(_printable(self._rows)), inputs)
         if not metric.is_core:
             return super().compute(metric)
-        if metric.name == "column.median":
-            return self._number(metric, metric.compute(self._in_full(metric), self.inputs(metric)))
-        if metric.name == "column.quantile_values":
-            return self._quantiles(metric)
-        if metric.name == "column.outlier_statistics" and not self._columns.dialect.has_percentiles:
-            return metric.compute(self._engine(self._rows).without_percentiles(), self.inputs(metric))
+        if metric.domain.keys() - {"batch_id"} == {"column"} and self.key is not None:
+            if ordered := order.ordered(metric, sa.true(), self._columns):
+                return self._ordered(ordered, metric.domain["column"])
+            if (counts := self._dataset.value_counts(metric, self.condition)) is not None:
+                return metric.compute(self._answering(counts[self.key]), self.inputs(metric))
         value = super().compute(metric)
         if metric.name == "column.most_common_value":  # a database may give times as text
             kind = self._columns.kinds[metric.domain["column"]]
@@ -134,7 +138,7 @@ class SqlScope(Scope):
         # GX would have the driver fetch every failing row, and then keep the first few.
         limit = gx.MAX_RESULT_RECORDS if wanted["result_format"] == "COMPLETE" else None
         key = self._dataset.row_key() if metric.name.endswith("_values") and not names_own_key(wanted) else ()
-        keys = SampleKeys(metric, key) if key else None
+        keys = SampleKeys(key) if key else None
         values = metric.compute(self._engine(self._rows, limit, keys), self.inputs(metric))
         return Samples(values, keys.places) if keys else values
 
@@ -171,52 +175,23 @@ class SqlScope(Scope):
         )
         return [test for test in tests if test is not None]
 
-    def _quantiles(self, metric: Metric) -> list[object]:
-        """As pandas finds them. A database's own is the first value that reaches its share."""
-        name, shares = metric.domain["column"], np.asarray(metric.arguments["quantiles"], dtype=float)
-        method = metric.arguments.get("allow_relative_error") or "nearest"
-        method = method if isinstance(method, str) else "nearest"
-        if method not in QUANTILE_RANKS or not ((shares >= 0) & (shares <= 1)).all():
-            raise CannotEvaluate(
-                f"Quantiles lie between 0 and 1, and their method is one of {', '.join(QUANTILE_RANKS)}."
-            )
+    def _ordered(self, ordered: order.Ordered, name: str) -> object:
+        """For one that only the data shows a need for, or once the shared statement has failed."""
         rows = self.value(Metric.named("table.row_count", self.engine))
         count = int(rows - (self._of_column("column_values.nonnull.unexpected_count", name) or 0))
-        if not count:
-            return [None] * len(shares)
-        places = [QUANTILE_RANKS[method](share * (count - 1)) for share in shares.tolist()]
-        ranks, engine = ranks_around(places), self._in_full(metric)
-        if (statement := self._columns.dialect.at_ranks(sa.column(name), engine.rows, ranks)) is not None:
-            found = dict(map(tuple, engine.execute_query(statement)))
-        else:
-            aimed = {"quantiles": [(rank + 0.5) / count for rank in ranks]}
-            exact = {} if metric.arguments.get("allow_relative_error") is True else {"allow_relative_error": False}
-            found = dict(zip(ranks, metric.compute(engine, self.inputs(metric), **aimed, **exact), strict=True))
+        alone = Grouped(self._select(), [], [], self._columns.dialect, self._dataset.rows_of)
+        return ordered.result(count, order.read(alone, {ordered: {(): count}}).get(ordered, {}).get((), {}))
 
-        def at(place: float) -> object:
-            low, high = found[math.floor(place)], found[math.ceil(place)]
-            return float(low) + place % 1 * float(high - low) if place % 1 else low
-
-        return [self._number(metric, at(place)) for place in places]
+    def _answering(self, rows: Sequence[object]) -> SqlEngine:
+        """GX gets these rows in answer to its statement, and makes its metric of them."""
+        answer = SimpleNamespace(fetchall=lambda: rows)
+        return SqlEngine(self._columns.dialect, None, lambda _: answer, self.value).on(selectable=self._rows)
 
     def _is_constant(self, name: str) -> bool:
         return bool(self._of_column("column.min", name) == self._of_column("column.max", name))
 
     def _of_column(self, metric: str, name: str) -> Any:
         return self.value(Metric.named(metric, self.engine, column=name))
-
-    def _in_full(self, metric: Metric) -> SqlEngine:
-        name = metric.domain["column"]
-        return self._engine(self._select(self._columns.in_full(name).label(name)))
-
-    def _number(self, metric: Metric, value: Any) -> object:
-        """The bounds are floats, and the decimal 0.3 is above the float 0.3."""
-        kind = self._columns.kinds[metric.domain["column"]]
-        if kind == "float32" and value is not None:
-            return as_written(value)
-        if kind in TIMES and isinstance(value, str):
-            return fit(value, kind)
-        return float(value) if isinstance(value, Decimal) else value
 
     def _types(self, names: Iterable[str]) -> Sequence[Mapping[str, object]]:
         columns = self._columns

@@ -1,29 +1,33 @@
 """GX's metrics as aggregates, and the grouped statements that compute them all for all partitions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from itertools import takewhile
 
 import sqlalchemy as sa
-from attrs import frozen
+from attrs import field, frozen
 from sqlalchemy.sql import operators, visitors
 
 from prefect_dq.compat.gx_metrics import Domain, Metric
-from prefect_dq.dialects.base import ONE, Dialect
+from prefect_dq.dialects.base import ONE
 from prefect_dq.dialects.server import Select, Sql
-from prefect_dq.engine.places import Samples, shaped
-from prefect_dq.engine.pushdown.dataset import ROWS, Key, Slot, Totals, around_failures, as_gx_reads, may_hold
+from prefect_dq.engine.pushdown.dataset import ROWS, Key, Slot, Totals, around_failures, as_gx_reads
+from prefect_dq.engine.sql import order
 from prefect_dq.engine.sql.columns import Columns, is_bare_column
 from prefect_dq.engine.sql.corrections import rewritten
 from prefect_dq.engine.sql.scope import SqlScope
+from prefect_dq.engine.sql.statements import Grouped, batches, constant, labelled
+from prefect_dq.engine.sql.value_counts import is_in_set
 from prefect_dq.model import limits
 from prefect_dq.model.errors import NeedsGx
-from prefect_dq.sources.sql_snapshot import Snapshot
 
 _UNIQUE = ("column_values.unique.unexpected_count", "compound_columns.unique.unexpected_count")
 _PLAIN_DOMAIN = {"column", "column_A", "column_B", "column_list", "ignore_row_if"}
 _OF_ROWS = (".filtered_row_count", ".unexpected_count")
-_SEARCHES = (operators.regexp_match_op, operators.not_regexp_match_op)
+_SORTS_IN_A_STATEMENT = 60  # each may have two windows, of which MySQL takes 127
+_LEAST_DUPLICATES, _LEAST_OF_A_PARTITION = 100, 10  # enough for the format COMPLETE, and for the usual sample
+_LISTED_DUPLICATES = 2000
 
 
 # Aggregates that can share one scan, whatever their row conditions.
@@ -40,13 +44,34 @@ class Total:
 class Duplicates:
     """The rows, among those that count, whose values another such row has too."""
 
-    values: list[Sql]
+    names: list[str]
     window_keys: list[Sql]
     counted: Sql
+    # Once they are counted: how each partition's least duplicates begin, and how many rows each of them has.
+    least: dict[Key, list[tuple[Key, int]]] = field(factory=dict)
 
     def violation(self, partition: Sequence[Sql] = ()) -> Sql:
         alike = sa.func.count(sa.case((self.counted, ONE))).over(partition_by=[*partition, *self.window_keys])
         return sa.and_(self.counted, alike > ONE)
+
+    def candidates(self, counts: Mapping[Key, int], most: int, columns: Columns) -> Sql:
+        """True for the first `most` duplicates of each partition. With it, not all rows need sorting."""
+        if not all(self._lists(key, min(most, count)) for key, count in counts.items()):
+            return self.counted
+        firsts = (first for key in counts for first, _ in self.least[key][:most])
+        each = zip(self.names, map(dict.fromkeys, zip(*firsts, strict=True)), strict=False)
+        listed = ((name, cells) for name, cells in each if len(cells) <= _LISTED_DUPLICATES and None not in cells)
+        return _all(*(columns.on_relation(sa.column(name).in_(list(cells))) for name, cells in listed), self.counted)
+
+    def all_values(self, counts: Mapping[Key, int]) -> dict[Key, list[object]] | None:
+        """Those that one column has more than once, if they are few."""
+        if len(self.names) > 1 or not all(self._lists(key, count) for key, count in counts.items()):
+            return None
+        values = {key: [cell for first, _ in self.least[key] for cell in first] for key in counts}
+        return values if 0 < sum(map(len, values.values())) <= _LISTED_DUPLICATES else None
+
+    def _lists(self, partition: Key, rows: int) -> bool:
+        return partition in self.least and sum(size for _, size in self.least[partition]) >= rows
 
 
 @frozen
@@ -56,7 +81,24 @@ class Deviation:
     value: Sql
 
 
-Plan = Total | Duplicates | Deviation  # how a metric is computed for all partitions at once
+@frozen
+class Spread:
+    """What outliers are measured against by the method `std`."""
+
+    mean: Total
+    deviation: Total | Deviation
+
+
+@frozen
+class Ranks:
+    """An order statistic. The rows less the nulls are the values that it ranks."""
+
+    ordered: order.Ordered
+    rows: Metric
+    nulls: Metric
+
+
+Plan = Total | Duplicates | Deviation | Spread | Ranks  # how a metric is computed for all partitions at once
 
 
 def total_of(metric: Metric, matching: Sql, planner: SqlScope, columns: Columns) -> Plan:
@@ -79,11 +121,17 @@ def total_of(metric: Metric, matching: Sql, planner: SqlScope, columns: Columns)
 
     column = metric.domain.get("column", "")
     if name.startswith("column.distinct_values.") and "value_set" in metric.arguments and name.endswith(".count"):
-        listed = list(dict.fromkeys(metric.arguments["value_set"] or ()))
-        among = sa.column(column).in_([value for value in listed if may_hold(columns.kinds[column], value)])
+        listed, among = set(metric.arguments["value_set"] or ()), is_in_set(metric, columns)
         counted = _all(matching, columns.on_relation(~among if "not_in_set" in name else among))
         found = sa.func.count(sa.distinct(sa.case((counted, columns.distinct(column)))))
         return Total(metric, found if "not_in_set" in name else len(listed) - found)
+    if name and (ordered := order.ordered(metric, matching, columns)):
+        nulls = Metric.named("column_values.nonnull.unexpected_count", planner.engine, column=column)
+        return Ranks(ordered, Metric.named("table.row_count", planner.engine), nulls)
+    if name == order.OUTLIERS and metric.arguments["method"] == "std":
+        number = only_matching(columns.dialect.as_float(columns.exact(column)))
+        deviation = Total(metric, sa.func.stddev_samp(number)) if columns.dialect.has_deviation else Deviation(number)
+        return Spread(Total(metric, sa.func.avg(number)), deviation)
     if name == "column.standard_deviation" and not columns.dialect.has_deviation:
         return Deviation(only_matching(columns.exact(column)))
     value = only_matching(columns.exact(column)) if column else None
@@ -107,7 +155,7 @@ def violation_of(count: Metric, matching: Sql, scope: SqlScope, columns: Columns
         names = count.columns
         keys = [columns.dialect.window_key(columns.exact(name), columns.kinds[name]) for name in names]
         present = columns.or_null(count.domain["column"]).is_not(None) if "column" in count.domain else sa.true()
-        return Duplicates(list(map(columns.distinct, names)), keys, _all(counted, present))
+        return Duplicates(names, keys, _all(counted, present))
     unexpected, domain, _ = scope.value(count.condition(scope.engine))
     _require_plain(domain)
     first, *rest = unexpected.clauses if getattr(unexpected, "operator", None) is operators.and_ else [unexpected]
@@ -148,87 +196,100 @@ def _require_self_contained(expression: Sql) -> None:
 # The grouped statements that compute all totals of all partitions.
 
 
-def scan(
-    snapshot: Snapshot, columns: Columns, rows: Select, keys: list[Sql], wanted: Mapping[Slot, Plan], capped: bool
-) -> Totals:
-    """`rows` is a SELECT with no columns yet. If `capped`, one partition past the limit is the last to be read."""
-    totals: Totals = {}
-    simple = {slot: total for slot, total in wanted.items() if isinstance(total, Total)}
-
-    def fused(slots: Sequence[Slot]) -> None:
-        aggregates = [sa.func.count(), *(simple[slot].expression for slot in slots)]
-        statement = rows.add_columns(*labelled([*keys, *aggregates])).group_by(*keys)
-        for row in snapshot.rows(statement.limit(limits.PARTITIONS + 1) if keys and capped else statement):
-            known = totals.setdefault(tuple(row[: len(keys)]), {ROWS: row[len(keys)]})
-            for slot, value in zip(slots, row[len(keys) + 1 :], strict=True):
-                metric = simple[slot].metric
-                known[slot] = columns.as_frames_give(metric.name, metric.domain.get("column"), value)
-
-    for slots in _batches(simple, columns.dialect):
-        around_failures(fused, slots)
-    if not totals:
-        fused([])  # raises if the fault is the relation's own
+def scan(grouped: Grouped, columns: Columns, wanted: Mapping[Slot, Plan], capped: bool) -> Totals:
+    """If `capped`, one partition past the limit is the last to be read."""
+    plans = dict(wanted)
+    spreads = {slot: plan for slot, plan in wanted.items() if isinstance(plan, Spread)}
+    for slot, spread in spreads.items():
+        plans |= {_part(slot, "mean"): spread.mean, _part(slot, "deviation"): spread.deviation}
+    totals = fused(grouped, columns, {slot: plan for slot, plan in plans.items() if isinstance(plan, Total)}, capped)
     if capped and len(totals) > limits.PARTITIONS:
         return totals
-    for slot, total in wanted.items():
-        if not isinstance(total, Total):
-            statement = (
-                _duplicates(total, rows, keys) if isinstance(total, Duplicates) else _deviation(total, rows, keys)
-            )
-            with suppress(sa.exc.SQLAlchemyError):
-                found: dict[Key, Any] = {tuple(row[:-1]): row[-1] for row in snapshot.rows(statement)}
+    for slot, plan in plans.items():
+        with suppress(sa.exc.SQLAlchemyError):
+            if isinstance(plan, Duplicates):
+                counts = _duplicates(plan, grouped, columns)
                 for key, known in totals.items():
-                    value = as_gx_reads("", found.get(key))  # the deviation beside an infinity is NaN, and so None
-                    known[slot] = int(found.get(key) or 0) if isinstance(total, Duplicates) else value
+                    known[slot] = counts.get(key, 0)
+            elif isinstance(plan, Deviation):
+                found = {tuple(row[:-1]): row[-1] for row in grouped.run(_deviation(plan, grouped))}
+                for key, known in totals.items():
+                    known[slot] = as_gx_reads("", found.get(key))  # beside an infinity it is NaN, and so None
+    for slot in spreads:
+        for known in totals.values():
+            with suppress(KeyError):
+                mean, deviation = (order.finite(known[_part(slot, name)]) for name in ("mean", "deviation"))
+                known[slot] = mean, mean, deviation
+    ranks = {slot: plan for slot, plan in plans.items() if isinstance(plan, Ranks)}
+    values = {slot: plan.ordered.value for slot, plan in ranks.items()}
+    for slots in batches(values, grouped.dialect, _SORTS_IN_A_STATEMENT):
+        around_failures(partial(_add_ranks, ranks, grouped, totals), slots)
     return totals
 
 
-def _batches(totals: Mapping[Slot, Total], dialect: Dialect) -> Iterator[list[Slot]]:
-    batch: list[Slot] = []
-    regexes: set[str] = set()
-    for slot, total in totals.items():
-        parts: Iterator[Any] = visitors.iterate(total.expression)
-        own = {str(getattr(part.right, "value", "")) for part in parts if getattr(part, "operator", None) in _SEARCHES}
-        is_full = len(batch) == dialect.columns_in_a_statement or len(regexes | own) > dialect.regexes_in_a_statement
-        if batch and is_full:
-            yield batch
-            batch, regexes = [], set()
-        batch.append(slot)
-        regexes |= own
-    if batch:
-        yield batch
+def fused(grouped: Grouped, columns: Columns, wanted: Mapping[Slot, Total], capped: bool = False) -> Totals:
+    totals: Totals = {}
+    width = len(grouped.keys)
+
+    def together(slots: Sequence[Slot]) -> None:
+        statement = grouped.select(sa.func.count(), *(wanted[slot].expression for slot in slots))
+        statement = statement.group_by(*grouped.keys)
+        for row in grouped.run(statement.limit(limits.PARTITIONS + 1) if width and capped else statement):
+            known = totals.setdefault(tuple(row[:width]), {ROWS: row[width]})
+            for slot, value in zip(slots, row[width + 1 :], strict=True):
+                metric = wanted[slot].metric
+                known[slot] = columns.as_frames_give(metric.name, metric.domain.get("column"), value)
+
+    expressions = {slot: total.expression for slot, total in wanted.items()}
+    for slots in batches(expressions, grouped.dialect, grouped.dialect.columns_in_a_statement):
+        around_failures(together, slots)
+    if not totals:
+        together([])  # raises if the fault is the relation's own
+    return totals
 
 
-def unexpected_values(
-    snapshot: Snapshot, rows: Select, keys: list[Sql], metric: Metric, columns: Columns, row_key: Sequence[str]
-) -> dict[Key, Samples]:
-    """The values of these rows by partition, each in the shape that GX's own metric gives it."""
-    names, width = metric.columns, len(keys) + len(metric.columns)
-    found: dict[Key, Samples] = {}
-    with suppress(sa.exc.SQLAlchemyError):
-        for row in snapshot.rows(rows.add_columns(*labelled([*keys, *map(columns.exact, [*names, *row_key])]))):
-            samples = found.setdefault(tuple(row[: len(keys)]), Samples([], []))
-            samples.append(shaped(row[len(keys) : width], names, metric.domain))
-            samples.places.append(dict(zip(row_key, row[width:], strict=True)))
-    wanted = metric.arguments["result_format"]
-    limit = None if wanted["result_format"] == "COMPLETE" else wanted["partial_unexpected_count"]
-    return {key: Samples(values[:limit], values.places[:limit]) for key, values in found.items()}
+def _part(slot: Slot, name: str) -> Slot:
+    return slot[0], f"{name} of {slot[1]}"
 
 
-def labelled(expressions: Sequence[Sql], stem: str = "dq") -> list[Sql]:
-    return [expression.label(f"{stem}_{number}") for number, expression in enumerate(expressions)]
+def _add_ranks(plans: Mapping[Slot, Ranks], grouped: Grouped, totals: Totals, slots: Sequence[Slot]) -> None:
+    counts = {}
+    for slot in slots:
+        plan = plans[slot]
+        rows, nulls = (slot[0], plan.rows.key), (slot[0], plan.nulls.key)
+        counts[plan.ordered] = {key: int(known[rows] - known[nulls]) for key, known in totals.items()}
+    found = order.read(grouped, counts)
+    for slot in slots:
+        ordered = plans[slot].ordered
+        for key, count in counts[ordered].items():
+            with suppress(KeyError, TypeError, ValueError):  # the partition is asked again, and the fault shows there
+                totals[key][slot] = ordered.result(count, found[ordered][key] if ordered.places(count) else {})
 
 
-def _duplicates(duplicates: Duplicates, rows: Select, keys: list[Sql]) -> Select:
-    groups = rows.add_columns(*labelled([*keys, sa.func.count()])).where(duplicates.counted)
-    *partition, size = groups.group_by(*keys, *duplicates.values).having(sa.func.count() > 1).subquery().c
-    return sa.select(*partition, sa.func.sum(size)).group_by(*partition)
+def _duplicates(duplicates: Duplicates, grouped: Grouped, columns: Columns) -> dict[Key, int]:
+    # Integers and text are sure to be themselves when they are sent back.
+    names = list(takewhile(lambda name: columns.kinds[name] in ("integer", "text"), duplicates.names))
+    first, rest = list(map(columns.exact, names)), map(columns.distinct, duplicates.names[len(names) :])
+    groups = grouped.select(sa.func.count(), *first).where(duplicates.counted).group_by(*grouped.keys, *first, *rest)
+    keys, (size, *first) = grouped.split(groups.having(sa.func.count() > ONE).subquery("dq_groups"))
+    ordering = [columns.dialect.window_key(cell, columns.kinds[name]) for name, cell in zip(names, first, strict=True)]
+    windows = grouped.windows(keys) or None
+    number = sa.func.row_number().over(partition_by=windows, order_by=[*ordering, size])
+    total = sa.func.sum(size).over(partition_by=windows)
+    rows = sa.select(*labelled([*keys, number, total, size, *first], "dq_group")).subquery("dq_duplicates")
+    place, counts = rows.c[len(keys)], {}
+    is_least = place <= constant(_LEAST_OF_A_PARTITION if keys else _LEAST_DUPLICATES)
+    for row in grouped.run(sa.select(rows).where(is_least).order_by(place)):
+        key, (_, count, times, *cells) = tuple(row[: len(keys)]), row[len(keys) :]
+        counts[key] = int(count)
+        duplicates.least.setdefault(key, []).append((tuple(cells), int(times)))
+    return counts
 
 
-def _deviation(deviation: Deviation, rows: Select, keys: list[Sql]) -> Select:
-    value = 1.0 * deviation.value
+def _deviation(deviation: Deviation, grouped: Grouped) -> Select:
+    value, keys = 1.0 * deviation.value, grouped.keys
     mean: Sql = sa.func.avg(value)
-    mean = mean.over(partition_by=keys) if keys else rows.add_columns(mean).correlate(None).scalar_subquery()
-    *partition, distance = rows.add_columns(*labelled([*keys, value - mean])).subquery().c
+    mean = mean.over(partition_by=keys) if keys else grouped.rows.add_columns(mean).correlate(None).scalar_subquery()
+    partition, (distance,) = grouped.split(grouped.select(value - mean).subquery())
     variance = sa.func.sum(distance * distance) / sa.func.nullif(sa.func.count(distance) - 1.0, 0)
     return sa.select(*partition, sa.func.sqrt(variance)).group_by(*partition)
