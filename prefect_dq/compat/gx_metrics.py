@@ -163,11 +163,6 @@ class SqlEngine(SqlAlchemyExecutionEngine):
         self.rows = cast(sa.FromClause, data.selectable)
         return self
 
-    def without_percentiles(self) -> "SqlEngine":
-        """For MySQL, GX finds the quartiles of its outlier statistics with standard window functions."""
-        self._name_of_dialect = "mysql"
-        return self
-
     def rows_in(self, domain: Domain) -> sa.FromClause:
         rows = self.get_domain_records(dict(domain))
         return rows.subquery() if isinstance(rows, sa.Select) else cast(sa.FromClause, rows)
