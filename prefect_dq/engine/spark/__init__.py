@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial, reduce
 from operator import and_, or_
 from typing import NoReturn, cast
@@ -21,6 +22,7 @@ from prefect_dq.engine.pushdown.dataset import (
     Dataset,
     Key,
     Known,
+    Sampled,
     Scope,
     Slot,
     Totals,
@@ -36,8 +38,20 @@ from prefect_dq.engine.row_rule import BROKEN_ROWS, JUDGED_ROWS, RULE_METRIC
 from prefect_dq.engine.spark.columns import Operand, SparkTranslation, as_frames_hold_it, fields_of, kind_of
 from prefect_dq.engine.spark.foreign_keys import SparkKey
 from prefect_dq.engine.spark.marks import SparkMarks
-from prefect_dq.engine.spark.metrics import RULES, STATISTICS, TOTALS, Total
+from prefect_dq.engine.spark.metrics import RULES, SET_COUNTS, TOTALS, Total
 from prefect_dq.engine.spark.queries import queried
+from prefect_dq.engine.spark.ranks import RANKED, Quantiles, ranked
+from prefect_dq.engine.spark.violations import (
+    IN_ORDER,
+    UNIQUE,
+    Z_SCORE,
+    Repeats,
+    add_samples,
+    can_share,
+    is_kept,
+    stem_of,
+    with_z_scores,
+)
 from prefect_dq.model import limits
 from prefect_dq.model.errors import CannotEvaluate, NeedsGx, ProjectError, SourceError
 from prefect_dq.model.kinds import ISO_TIME, Kind
@@ -52,6 +66,8 @@ _NAMING_COLUMNS = {
     "expect_table_columns_to_match_set": "column_set",
 }
 _QUERY_FIELDS = {"col": "column", "column_A": "column_A", "column_B": "column_B"}
+
+Plan = Total | Quantiles | Repeats
 
 
 def evaluate(
@@ -71,7 +87,7 @@ def parting(checks: Sequence[Check], source: SparkFrame, column: str, access: Ac
 
 
 class SparkDataset(Dataset):
-    """One grouped job for the totals under each row condition, and GX's engine for the rest."""
+    """Totals, order statistics and samples come from jobs that all partitions share. GX's engine does the rest."""
 
     dialect = "spark"
     keys_in_a_filter = 50
@@ -87,6 +103,8 @@ class SparkDataset(Dataset):
         self.names = ColumnNames(path.replace("`", "") for path, _ in fields)
         self.schema = {field.name: field.dataType.simpleString() for field in frame.schema.fields}
         self._translation = SparkTranslation(self.operand)
+        self._scanned = self.frame
+        self._scanned_keys: set[Key] = set()
 
     def find(self, wanted: str) -> str:
         return self._paths[super().find(wanted.replace("`", ""))]
@@ -143,6 +161,8 @@ class SparkDataset(Dataset):
 
     def narrowed(self, partitions: Sequence[Key]) -> DataFrame:
         """The rows of these partitions, if a filter can list them, and else all."""
+        if self._scanned_keys and self._scanned_keys == set(partitions):
+            return self._scanned
         is_listed = 0 < len(partitions) <= self.keys_in_a_filter
         return self.frame.filter(reduce(or_, map(self.within, partitions))) if is_listed else self.frame
 
@@ -156,12 +176,25 @@ class SparkDataset(Dataset):
     def operands(self, metric: Metric) -> list[Operand]:
         return list(map(self.operand, metric.columns))
 
-    def total_of(self, metric: Metric, condition: Condition | None) -> Total:
+    def violation(self, count: Metric) -> Column:
+        """What the metric counts, where each row alone decides that."""
+        unexpected: Column = self.planner.value(count.condition(self.planner.engine))[0]
+        return unexpected
+
+    def total_of(self, metric: Metric, condition: Condition | None) -> Plan:
         if metric.name in (JUDGED_ROWS, f"{RULE_METRIC}.unexpected_count"):
             counted = self.judged(metric) if metric.name == JUDGED_ROWS else self.broken(metric)
             return Total(functions.count_if(counted), int)
-        if not (metric.is_aggregate and metric.is_core):
+        if not metric.is_core:
             raise NeedsGx
+        if metric.name in SET_COUNTS:
+            return SET_COUNTS[metric.name](*self.operands(metric), metric.arguments["value_set"] or ())
+        if metric.name in RANKED:
+            if isinstance((quantiles := Quantiles.of(metric, *self.operands(metric))).method, str):
+                return quantiles
+            raise NeedsGx
+        if not metric.is_aggregate:
+            return self._count_of_rows(metric)
         if metric.name in TOTALS:
             return TOTALS[metric.name](*self.operands(metric))
         expression, domain = metric.aggregate(self.planner.inputs(metric))
@@ -169,8 +202,41 @@ class SparkDataset(Dataset):
             raise NeedsGx
         return Total(expression, partial(as_gx_reads, metric.name))
 
-    def totals(self, wanted: Mapping[Slot, Total], chosen: Sequence[Key] | None) -> Totals:
-        rows = self.narrowed(chosen or ())
+    def _count_of_rows(self, metric: Metric) -> Plan:
+        """GX has no aggregate for uniqueness, nor for pairs and lists of columns."""
+        if not metric.name.endswith((".unexpected_count", ".filtered_row_count")) or stem_of(metric) in IN_ORDER:
+            raise NeedsGx
+        unexpected = self.violation(metric)
+        if metric.name.endswith(".filtered_row_count"):
+            return Total(functions.count_if(is_kept(metric)), int)
+        if stem_of(metric) in UNIQUE:
+            return Repeats(metric)
+        return Total(functions.count_if(functions.when(is_kept(metric), unexpected)), int)
+
+    def totals(self, wanted: Mapping[Slot, Plan], chosen: Sequence[Key] | None) -> Totals:
+        self._scanned = self.narrowed(chosen or ())
+        totals = self._aggregates({slot: one for slot, one in wanted.items() if isinstance(one, Total)}, chosen)
+        if chosen is None and len(totals) > limits.PARTITIONS:
+            return totals  # they are refused
+        self._scanned_keys = set(totals)
+        quantiles = [(slot, one) for slot, one in wanted.items() if isinstance(one, Quantiles)]
+        if quantiles:
+            around_failures(partial(self._add_quantiles, totals), quantiles)
+        for slot, one in wanted.items():
+            if isinstance(one, Repeats):
+                with suppress(Exception):  # the fault shows when each partition is asked
+                    counts = one.counts(self._matching(slot[0]), self.keys)
+                    for key, known in totals.items():
+                        known[slot] = counts.get(key, 0)
+        return totals
+
+    def _matching(self, condition: Condition | None) -> DataFrame:
+        return self._scanned.filter(self.matches(condition)) if condition else self._scanned
+
+    def _only(self, condition: Condition | None, value: Column) -> Column:
+        return functions.when(self.matches(condition), value) if condition else value
+
+    def _aggregates(self, wanted: Mapping[Slot, Total], chosen: Sequence[Key] | None) -> Totals:
         totals: Totals = {}
 
         def grouped(matching: DataFrame, slots: Sequence[Slot]) -> DataFrame:
@@ -178,22 +244,61 @@ class SparkDataset(Dataset):
             return found.limit(limits.PARTITIONS + 1) if chosen is None else found
 
         def fused(condition: Condition | None, slots: Sequence[Slot]) -> None:
-            for row in grouped(rows.filter(self.matches(condition)) if condition else rows, slots).collect():
+            for row in grouped(self._matching(condition), slots).collect():
                 key, (count, *values) = tuple(row[: len(self.keys)]), row[len(self.keys) :]
                 known = totals.setdefault(key, {})
                 known |= {slot: wanted[slot].finish(value) for slot, value in zip(slots, values, strict=True)}
                 if condition is None:
                     known[ROWS] = count
+            if condition and (unmatched := [known for known in totals.values() if slots[0] not in known]):
+                [values] = self.frame.limit(0).agg(*(wanted[slot].expression for slot in slots)).collect()
+                for known in unmatched:
+                    known |= {slot: wanted[slot].finish(value) for slot, value in zip(slots, values, strict=True)}
 
         by_condition = defaultdict(list)
         for slot in wanted:
             by_condition[slot[0]].append(slot)
         around_failures(partial(fused, None), by_condition.pop(None, []))
         if not totals:
-            totals = {tuple(row[:-1]): {ROWS: row[-1]} for row in _read(grouped(rows, []))}
+            totals = {tuple(row[:-1]): {ROWS: row[-1]} for row in _read(grouped(self._scanned, []))}
         for condition, slots in by_condition.items():
             around_failures(partial(fused, condition), slots)
         return totals
+
+    def _add_quantiles(self, totals: Totals, wanted: Sequence[tuple[Slot, Quantiles]]) -> None:
+        """A column's median and quantiles are read from one series of its values."""
+        names = [(condition, one.name) for (condition, _), one in wanted]
+        series = {name: self._only(name[0], one.x.column) for name, (_, one) in zip(names, wanted, strict=True)}
+        shares = [share for _, one in wanted for share in one.shares]
+        found = ranked(self._scanned, self.keys, list(series.values()), shares)
+        for position, (slot, one) in zip(map(list(series).index, names), wanted, strict=True):
+            for key, known in totals.items():
+                known[slot] = one.finish(found.get((key, position)))
+
+    def add_spread_counts(self, counts: Sequence[tuple[Condition | None, Metric]], totals: Totals) -> None:
+        def add(some: Sequence[tuple[Condition | None, Metric]]) -> None:
+            rows, sums = self._scanned, []
+            for condition, count in some:
+                rows, is_far = with_z_scores(self, rows, condition, count, totals)
+                bad = functions.sum(self._only(condition, is_far.cast("int")))
+                sums.append(functions.struct(functions.count(is_far), bad))
+            for row in rows.groupBy(*self.keys).agg(*sums).collect():
+                found = zip(some, row[len(self.keys) :], strict=True)
+                known = totals.get(tuple(row[: len(self.keys)]), {})
+                known |= {(condition, count.key): bad for (condition, count), (judged, bad) in found if judged}
+
+        if z_scores := [(condition, count) for condition, count in counts if stem_of(count) == Z_SCORE]:
+            around_failures(add, z_scores)
+
+    def add_samples(self, wanted: Sequence[Sampled], totals: Totals) -> None:
+        shared = [one for one in wanted if can_share(one, self)]
+        if sum(len(one.counts(totals)) for one in shared) > 1:  # a job for one alone stops at its last sample
+            around_failures(partial(add_samples, self, totals), shared)
+
+    def key_for(self, values: Metric) -> Sequence[str]:
+        """The columns that give these samples their places."""
+        is_ours = values.is_core or values.name.startswith(RULE_METRIC)
+        return self.row_key() if is_ours and not names_own_key(values.arguments["result_format"]) else ()
 
     def scope(self, key: Key | None, condition: Condition | None, known: Known) -> Scope:
         return _SparkScope(self, key, condition, known)
@@ -222,22 +327,18 @@ class _SparkScope(Scope):
             return metric.as_condition(self._dataset.broken(metric))
         if name == JUDGED_ROWS:
             return self._rows.where(self._dataset.judged(metric)).count()
-        if name.endswith(".unexpected_values") and (key := self._row_key(metric)):
+        if name.endswith(".unexpected_values") and (key := self._dataset.key_for(metric)):
             return self._samples(metric, key)
         if not metric.is_core:
             return super().compute(metric)
         if name.endswith(".condition") and (rule := RULES.get(name.removesuffix(".condition"))):
             return self._unexpected(metric, rule)
-        if name in TOTALS:
-            total = TOTALS[name](*operands(metric))
+        if name in TOTALS or name in SET_COUNTS:
+            total = cast(Total, self._dataset.total_of(metric, self.condition))
             return total.finish(self._rows.agg(total.expression).collect()[0][0])
-        if name in STATISTICS:
-            return STATISTICS[name](self._rows, *operands(metric), **metric.arguments)
+        if name in RANKED:
+            return Quantiles.of(metric, *operands(metric)).among(self._rows)
         return self._query(metric) if metric.is_query else super().compute(metric)
-
-    def _row_key(self, metric: Metric) -> Sequence[str]:
-        is_ours = metric.is_core or metric.name.startswith(RULE_METRIC)
-        return self._dataset.row_key() if is_ours and not names_own_key(metric.arguments["result_format"]) else ()
 
     def _samples(self, metric: Metric, key: Sequence[str]) -> Samples:
         """GX's own job, which would select no key."""

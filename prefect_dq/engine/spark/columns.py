@@ -82,6 +82,10 @@ def search(text: Column, regex: str) -> Column:
     return text.rlike(spelt(regex, PCRE))
 
 
+def aliased(columns: Iterable[Column], names: Iterable[str]) -> list[Column]:
+    return [column.alias(name) for column, name in zip(columns, names, strict=True)]
+
+
 def _quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
@@ -155,9 +159,9 @@ class Operand(NamedTuple):
         return functions.lit(value)
 
     def among(self, values: Iterable[object]) -> Column:
-        return self.column.isin([self.literal(value) for value in values if self._may_hold(value)])
+        return self.column.isin([self.literal(value) for value in values if self.may_hold(value)])
 
-    def _may_hold(self, value: object) -> bool:
+    def may_hold(self, value: object) -> bool:
         """Spark would cast the column to suit one value of another type, or one fraction among integers."""
         is_fraction = isinstance(value, float) and not value.is_integer()
         return may_hold(self.kind, value) and not (self.kind == "integer" and is_fraction)

@@ -1,6 +1,7 @@
 """The two jobs that explain failures: a random sample, and the exact counts of the segments that it suggests."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import reduce
 from operator import and_, or_
 from typing import TYPE_CHECKING
@@ -13,14 +14,13 @@ from prefect_dq.engine.pushdown.run import Prepared
 from prefect_dq.engine.row_rule import JUDGED_ROWS
 from prefect_dq.engine.segments.where import Is, NotNull, OnDay, Test, Within
 from prefect_dq.engine.spark.foreign_keys import SparkKey
+from prefect_dq.engine.spark.violations import IN_ORDER, UNIQUE, Z_SCORE, with_z_scores
 from prefect_dq.model.errors import NeedsGx
 from prefect_dq.model.kinds import NUMBERS, TIMES, fit
 
 if TYPE_CHECKING:
     from prefect_dq.engine.spark import SparkDataset
 
-_UNIQUE = ("column_values.unique", "compound_columns.unique")
-_IN_ORDER = ("column_values.increasing", "column_values.decreasing")
 _MICROSECONDS_A_DAY = 86_400 * 10**6
 
 
@@ -68,15 +68,19 @@ class SparkMarks(Marks):
     def _is_bad(self, plan: Prepared, is_judged: Column, totals: Totals) -> Column:
         dataset, count, name = self._dataset, plan.unexpected, plan.judge.map_metric
         assert count is not None
-        if name in _UNIQUE and count.is_core:
+        if name in UNIQUE and count.is_core:
             values = (operand.column for operand in dataset.operands(count))
             return functions.count_if(is_judged).over(Window.partitionBy(*dataset.keys, *values)) > 1
-        may_read_neighbours = name in _IN_ORDER or not (count.is_core or plan.check.rule is not None)
+        may_read_neighbours = name in IN_ORDER or not (count.is_core or plan.check.rule is not None)
         if may_read_neighbours and (dataset.keys or plan.condition):
             raise NeedsGx  # among all rows, they would be others
+        if name == Z_SCORE:
+            with suppress(NeedsGx):
+                self._joined, is_far = with_z_scores(dataset, self._joined, plan.condition, count, totals)
+                return is_far
         try:
-            is_bad: Column = dataset.planner.value(count.condition(dataset.planner.engine))[0]
-        except NeedsGx:  # a z-score, for one, depends on the totals of its partition
+            is_bad = dataset.violation(count)
+        except NeedsGx:  # an outlier, for one, depends on the totals of its partition
             scopes = {key: dataset.scope(key, plan.condition, known) for key, known in totals.items()}
             own = (dataset.within(key) & scope.value(count.condition(scope.engine))[0] for key, scope in scopes.items())
             is_bad = functions.array_contains(functions.array(*own), True)

@@ -6,16 +6,16 @@ GX's own pass a null in a comparison, take it for 0 in a sum, round large intege
 import math
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from itertools import combinations
 from operator import add, and_, or_
 from typing import Any, NamedTuple
 
 import pandas as pd
-from pyspark.sql import Column, DataFrame, Row, Window, functions, types
+from pyspark.sql import Column, Row, Window, functions, types
 
 from prefect_dq.engine.conditions import COMPARISONS
-from prefect_dq.engine.pushdown.dataset import QUANTILE_RANKS, as_gx_reads, ranks_around
+from prefect_dq.engine.pushdown.dataset import as_gx_reads
 from prefect_dq.engine.spark.columns import Operand, search
 from prefect_dq.model.errors import CannotEvaluate
 from prefect_dq.model.kinds import (
@@ -71,10 +71,21 @@ def _in_order(symbol: str, x: Operand, strictly: bool | None) -> Column:
 
 
 def _pair_in_set(a: Operand, b: Operand, value_pairs_set: Iterable[tuple[object, object]]) -> Column:
-    def equals(x: Operand, value: object) -> Column:
-        return x.column.isNull() if value is None else x.among([value])
+    """Spark looks a struct up in a set, and takes two null fields for equal."""
 
-    return _any(equals(a, first) & equals(b, second) for first, second in value_pairs_set)
+    def pair(first: Column, second: Column) -> Column:
+        return functions.struct(first.alias("a"), second.alias("b"))
+
+    def literals(x: Operand) -> Callable[[object], Column]:
+        return lru_cache(None, typed=True)(x.literal)  # each is a call to the JVM
+
+    of_a, of_b = literals(a), literals(b)
+    possible = (
+        one
+        for one in value_pairs_set
+        if all(cell is None or x.may_hold(cell) for x, cell in zip((a, b), one, strict=True))
+    )
+    return pair(a.column, b.column).isin([pair(of_a(first), of_b(second)) for first, second in possible])
 
 
 def _sum_equal(*columns: Operand, sum_total: float) -> Column:
@@ -121,7 +132,7 @@ class Total(NamedTuple):
     finish: Callable[[Any], object]
 
 
-def _number(x: Operand, value: Any) -> object:
+def as_number(x: Operand, value: Any) -> object:
     if isinstance(value, Decimal):
         return round(value) if abs(value) > LARGEST_EXACT_FLOAT else float(value)
     if isinstance(value, float) and math.isnan(value):
@@ -131,13 +142,13 @@ def _number(x: Operand, value: Any) -> object:
 
 def _sum(x: Operand) -> Total:
     is_whole = x.kind in ("integer", "boolean")
-    return Total(functions.sum(x.exact()), lambda total: int(total) if is_whole and total else _number(x, total))
+    return Total(functions.sum(x.exact()), lambda total: int(total) if is_whole and total else as_number(x, total))
 
 
 def _mean(x: Operand) -> Total:
     """Spark's own mean of decimals has only four more digits than they do."""
     parts = functions.struct(functions.sum(x.exact()), functions.count(x.column))
-    return Total(parts, lambda found: _number(x, found[0] / found[1]) if found[1] else None)
+    return Total(parts, lambda found: as_number(x, found[0] / found[1]) if found[1] else None)
 
 
 def _end(name: str, x: Operand) -> Total:
@@ -163,42 +174,20 @@ TOTALS: dict[str, Callable[[Operand], Total]] = {
     "column.max": partial(_end, "max"),
     "column.sum": _sum,
     "column.mean": _mean,
-    "column.standard_deviation": lambda x: Total(functions.stddev_samp(x.exact()), partial(_number, x)),
+    "column.standard_deviation": lambda x: Total(functions.stddev_samp(x.exact()), partial(as_number, x)),
 }
 
 
-def _quantiles(rows: DataFrame, x: Operand, quantiles: list[float], allow_relative_error: Any) -> Sequence[object]:
-    x.exact()
-    values = rows.select(x.column.alias("value")).dropna()
-    if not (count := values.count()):
-        return [None] * len(quantiles)
-    if isinstance(allow_relative_error, float) and allow_relative_error:
-        return values.approxQuantile("value", list(map(float, quantiles)), allow_relative_error)
-    positions = [QUANTILE_RANKS[allow_relative_error or "nearest"](share * (count - 1)) for share in quantiles]
-    ranks = ranks_around(positions)
-    ranked = values.select((functions.row_number().over(Window.orderBy("value")) - 1).alias("rank"), "value")
-    found = {row["rank"]: row["value"] for row in ranked.where(functions.col("rank").isin(ranks)).collect()}
-
-    def at(position: float) -> object:
-        low, high, part = found[math.floor(position)], found[math.ceil(position)], position % 1
-        share = Decimal(part) if x.kind == "decimal" else part
-        return _number(x, low if low == high else low * (1 - share) + high * share)
-
-    return list(map(at, positions))
+def _strangers(x: Operand, value_set: Sequence[object]) -> Total:
+    return Total(functions.count_distinct(functions.when(~x.among(value_set), x.column)), int)
 
 
-def _distinct(rows: DataFrame, x: Operand, test: Column) -> DataFrame:
-    return rows.where(x.column.isNotNull() & test).select(x.column).distinct()
+def _absentees(x: Operand, value_set: Sequence[object]) -> Total:
+    size = len(set(value_set))
+    return Total(functions.count_distinct(functions.when(x.among(value_set), x.column)), lambda found: size - found)
 
 
-# Each takes jobs of its own on a partition's rows.
-STATISTICS: dict[str, Callable[..., object]] = {
-    "column.quantile_values": _quantiles,
-    "column.median": lambda rows, x: _quantiles(rows, x, [0.5], "midpoint")[0],
-    "column.distinct_values.not_in_set.count": lambda rows, x, value_set: _distinct(
-        rows, x, ~x.among(value_set or ())
-    ).count(),
-    "column.distinct_values.missing_from_column.count": lambda rows, x, value_set: (
-        len(set(value_set or ())) - _distinct(rows, x, x.among(value_set or ())).count()
-    ),
+SET_COUNTS = {
+    "column.distinct_values.not_in_set.count": _strangers,
+    "column.distinct_values.missing_from_column.count": _absentees,
 }
