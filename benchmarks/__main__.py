@@ -17,6 +17,7 @@ GROUPS = (
     "files",
     "parsing",
     "lake",
+    "spark",
     "only_new",
     "rules",
     "foreign_keys",

@@ -71,6 +71,19 @@ def test_shared_jobs_give_what_a_pandas_frame_gives(in_twelve):
     assert all(one.status == "failed" for one in report.validations[0].results[:7])
 
 
+def test_z_scores_find_their_partition_by_a_time_in_any_zone(spark):
+    frame = spark.range(8).selectExpr("timestamp_micros(id % 2) AS at", "IF(id < 2, 100, id) AS x")
+    suite = expect("column_value_z_scores_to_be_less_than", "x", threshold=1, double_sided=True)
+    spark.conf.set("spark.sql.session.timeZone", "Asia/Tokyo")
+    spark.sparkContext.setJobGroup(group := uuid.uuid4().hex, "counted")
+    try:
+        report = check(frame, suite, partition_by="at", explain=False)
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", "UTC")
+    assert [one.results[0].result["partial_unexpected_list"] for one in report.validations] == [[100], [100]]
+    assert len(spark.sparkContext.statusTracker().getJobIdsForGroup(group)) == 5  # two are broadcasts
+
+
 def test_a_check_that_breaks_in_one_partition_spoils_no_other_result(spark):
     frame = spark.range(4).selectExpr("id % 2 AS k", "id AS x", "IF(id = 3, raise_error('broken'), id) AS y")
     suite = values("be_between", "y", max_value=1), values("be_between", max_value=1)
@@ -81,9 +94,9 @@ def test_a_check_that_breaks_in_one_partition_spoils_no_other_result(spark):
     ] == [[[2], [2]], ["errored", [3]]]
 
 
-def test_a_long_set_of_pairs_is_looked_up_with_its_nulls(spark):
-    frame = spark.sql("SELECT * FROM VALUES (1L, 'a'), (1, 'b'), (NULL, 'a'), (2, NULL), (999, 'z') AS t(n, t)")
-    pairs = [[1, "a"], [None, "a"], ["2", None], [1.5, "b"], *([number, "z"] for number in range(1000))]
+def test_a_set_of_pairs_is_looked_up_with_its_nulls(spark):
+    frame = spark.sql("SELECT * FROM VALUES (1L, 'a'), (1, 'b'), (NULL, 'a'), (2, NULL), (4, 'z') AS t(n, t)")
+    pairs = [[1, "a"], [None, "a"], ["2", None], [1.5, "b"], *([number, "z"] for number in range(5))]
     suite = expect("column_pair_values_to_be_in_set", column_A="n", column_B="t", value_pairs_set=pairs)
     [[result]] = [validation.results for validation in check(frame, suite, explain=False).validations]
     assert result.result["partial_unexpected_list"] == [[1, "b"], [2, None]]

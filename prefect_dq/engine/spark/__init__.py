@@ -332,7 +332,7 @@ class _SparkScope(Scope):
         if not metric.is_core:
             return super().compute(metric)
         if name.endswith(".condition") and (rule := RULES.get(name.removesuffix(".condition"))):
-            return self._unexpected(metric, rule)
+            return self._unexpected(metric, rule) if self.key is None else self._dataset.planner.value(metric)
         if name in TOTALS or name in SET_COUNTS:
             total = cast(Total, self._dataset.total_of(metric, self.condition))
             return total.finish(self._rows.agg(total.expression).collect()[0][0])

@@ -73,19 +73,17 @@ def _in_order(symbol: str, x: Operand, strictly: bool | None) -> Column:
 def _pair_in_set(a: Operand, b: Operand, value_pairs_set: Iterable[tuple[object, object]]) -> Column:
     """Spark looks a struct up in a set, and takes two null fields for equal."""
 
-    def pair(first: Column, second: Column) -> Column:
-        return functions.struct(first.alias("a"), second.alias("b"))
+    @lru_cache(None, typed=True)  # each takes calls to the JVM
+    def field(name: str, value: object) -> Column:
+        return sides[name].literal(value).alias(name)
 
-    def literals(x: Operand) -> Callable[[object], Column]:
-        return lru_cache(None, typed=True)(x.literal)  # each is a call to the JVM
-
-    of_a, of_b = literals(a), literals(b)
-    possible = (
-        one
-        for one in value_pairs_set
-        if all(cell is None or x.may_hold(cell) for x, cell in zip((a, b), one, strict=True))
-    )
-    return pair(a.column, b.column).isin([pair(of_a(first), of_b(second)) for first, second in possible])
+    sides = {"a": a, "b": b}
+    pairs = [
+        functions.struct(field("a", first), field("b", second))
+        for first, second in value_pairs_set
+        if (first is None or a.may_hold(first)) and (second is None or b.may_hold(second))
+    ]
+    return functions.struct(a.column.alias("a"), b.column.alias("b")).isin(pairs)
 
 
 def _sum_equal(*columns: Operand, sum_total: float) -> Column:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Row, Window, functions, types
-from pyspark.sql.pandas.types import to_arrow_schema
 
 from prefect_dq.compat.gx_metrics import Metric
 from prefect_dq.engine.conditions import Condition
@@ -93,7 +92,7 @@ def _frame_of(beside: DataFrame, name: str, declared: Sequence[types.DataType], 
         return cell.astimezone(UTC) if isinstance(cell, datetime) and isinstance(kind, types.TimestampType) else cell
 
     columns = [[held(row[at], kind) for row in rows] for at, kind in enumerate(declared)]
-    return beside.sparkSession.createDataFrame(pa.table(columns, schema=to_arrow_schema(schema)), schema)
+    return beside.sparkSession.createDataFrame(pa.table(columns, schema.names), schema)
 
 
 def can_share(one: Sampled, dataset: "SparkDataset") -> bool:
