@@ -9,12 +9,13 @@ from importlib.metadata import version
 from typing import NamedTuple
 
 from prefect_dq.model.report import SEVERITIES, Quarantine, Report, Result, RunStatus, Segment, Validation, worst
+from prefect_dq.model.report.large_sets import LargeSets
 from prefect_dq.model.report.sentences import condition
 from prefect_dq.model.report.text import MASK, digest, is_number
 from prefect_dq.model.suite import META_KEY, Document, named_columns
 from prefect_dq.outputs.names import stamp, time_of
 
-FORMAT = 1
+FORMAT = 2
 _LAST_0X = "0.18.22"
 
 
@@ -82,6 +83,7 @@ def dump(report: Report, position: int, for_0x: bool = False) -> Document:
                 "reading": list(validation.reading),
                 "version": validation.version,
                 "owner": validation.owner,
+                **({"part_of": validation.part_of} if validation.part_of else {}),
                 "schema": dict(validation.schema),
                 "identifier_columns": dict(validation.identifier_columns),
             },
@@ -99,14 +101,14 @@ def load(stored: Document) -> Validation:
     """Reads what `dump` wrote, and what GX 0.13 to 1.x wrote."""
     meta, ours = stored.get("meta") or {}, _additions(stored)
     if ours.get("format", FORMAT) > FORMAT:
-        raise ValueError("a later release of prefect-dq wrote it")
+        raise ValueError(f"a later release of prefect-dq wrote it, in format {ours['format']}. Upgrade prefect-dq")
     batch = meta.get("active_batch_definition") or meta.get("batch_kwargs") or {}
     identifiers = batch.get("batch_identifiers") or {}
     results = tuple(map(_load_result, stored["results"]))
     if ours:
         fields = {name: ours[name] for name in (*_VALIDATION_FIELDS, "schema", "identifier_columns")}
         fields |= {"reading": tuple(ours.get("reading", ())), "version": ours.get("version")}
-        fields["owner"] = ours.get("owner")
+        fields |= {name: ours.get(name) for name in ("owner", "part_of")}
         fields["as_of"] = datetime.fromisoformat(ours["as_of"]) if ours.get("as_of") else None
         fields["started_at"] = datetime.fromisoformat(meta["run_id"]["run_time"])
     else:
@@ -241,7 +243,8 @@ def assemble(keys: Sequence[str], contents: Sequence[bytes]) -> Iterator[tuple[R
         runs.setdefault(stored.run["id"], []).append(stored)
     for parts in runs.values():
         parts.sort(key=lambda stored: stored.position)
-        first, validations = parts[0], [stored.validation for stored in parts]
+        first, sets = parts[0], LargeSets()
+        validations = [stored.validation.with_arguments(sets.restored) for stored in parts]
         if (missing := first.total - len({stored.position for stored in parts})) > 0:
             problem = f"{missing:,} of this run's {first.total:,} results are not in the store."
             validations.append(_gap(first.validation.suite, first.validation.asset, problem))

@@ -1,13 +1,15 @@
 import json
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 from attrs import evolve
 
 from prefect_dq import SourceError
-from prefect_dq.model.report import Quarantine
+from prefect_dq.model.report import Quarantine, Segment
 from prefect_dq.outputs import store as recent
 from prefect_dq.outputs.docs import open_store
+from prefect_dq.outputs.measures import Book, Measure, Record, Series
 from prefect_dq.outputs.store import ResultStore
 from prefect_dq.storage import locate
 from tests.report.examples import HOSTILE, START, anomaly, failure, hostile_report, report, result, validation
@@ -33,6 +35,32 @@ RICH = report(
 )
 
 
+# What format 2 has added. `format_2` holds this report and this record.
+ZONES = {"column": "zone", "value_set": list(range(1001))}
+EXPLAINED = {"segments": (Segment({"origin": "LGA"}, 1, 20),), "places": ({"id": 7},), "same_rows": (1,)}
+CARED_FOR = {"owner": "billing", "muted_until": "2026-04-01", "failing_since": START.isoformat()}
+DAY_BEFORE = START - timedelta(days=1)
+RICHER = report(
+    *(
+        validation(
+            failure(**EXPLAINED, **CARED_FOR),
+            failure(column="zone", type="expect_column_values_to_be_in_set", kwargs=ZONES),
+            identifiers={"vendor": vendor},
+            reading=("1 blank line was left out.",),
+            version="12",
+            owner="fleet",
+            as_of=DAY_BEFORE,
+            part_of={"asset": "rides"},
+        )
+        for vendor in (1, 2)
+    ),
+    as_of=DAY_BEFORE,
+    passes={"suite": {"rides-3.csv": "version"}},
+    id="0000cafe",
+)
+MEASURED = Record(DAY_BEFORE, True, {"vendor": 1}, 96, (Measure("subject", "bounds", 12.5, "normal", 0.5),))
+
+
 @pytest.fixture
 def store(tmp_path):
     return ResultStore(locate(tmp_path / "store"))
@@ -52,6 +80,24 @@ def test_results_of_the_first_release_still_open():
     assert store.recent("trips", "lost", limit=9) == [(START, RICH.validations[1])]
 
 
+def test_results_of_format_2_open_whole():
+    store = ResultStore(locate(Path(__file__).parent / "format_2"))
+    assert list(store.reports()) == [RICHER]
+    [(time, one)] = store.recent("trips", "rides", {"vendor": 2}, limit=9)
+    assert (time, one.owner, one.results[0].muted_until) == (DAY_BEFORE, "fleet", "2026-04-01")
+    assert Book(store, Series("trips", "rides")).read([START])[-1] == MEASURED
+    assert store.passed("suite") == RICHER.passes["suite"]
+
+
+def test_a_later_format_is_refused_by_its_number(store):
+    [key] = store.save(report(validation(result())))
+    file = store.location.child(key)
+    file.write(file.read().replace(b'"format": 2', b'"format": 3'))
+    [[refused]] = [run.validations for run in store.reports()]
+    assert refused.status == "errored"
+    assert refused.problem.endswith("a later release of prefect-dq wrote it, in format 3. Upgrade prefect-dq.")
+
+
 def test_gx_reads_ours_and_we_read_those_of_gx(tmp_path):
     import great_expectations as gx
     import pandas as pd
@@ -69,6 +115,7 @@ def test_gx_reads_ours_and_we_read_those_of_gx(tmp_path):
     assert {one.kwargs["column"]: one.status for one in theirs.results} == {"a": "failed", "gone": "errored"}
 
     store.save(RICH)
+    store.save(RICHER)
     results = context.validation_results_store
     loaded = {key.expectation_suite_identifier.name: results.get(key) for key in results.list_keys()}
     assert set(loaded) == {"my.suite", "taxi.trips", "trips"}
@@ -99,7 +146,7 @@ def test_a_result_of_gx_0_18(store):
     assert (one.identifiers, one.rows, one.results[0].notes) == ({"vendor": 1}, 9, "Keep it")
 
 
-@pytest.mark.parametrize("damage", [None, b"{", b"[]", b'{"meta": {"prefect_dq": {"format": 2}}}'])
+@pytest.mark.parametrize("damage", [None, b"{", b"[]", b'{"meta": {"prefect_dq": {"format": 3}}}'])
 def test_a_run_with_a_missing_or_unreadable_part_never_looks_passed(store, damage):
     _, bad = store.save(report(validation(result()), validation(failure())))
     store.location.child(bad).local_path.unlink() if damage is None else store.location.child(bad).write(damage)

@@ -23,7 +23,7 @@ from tests.project.shapes import (
 )
 from tests.servers.old_gx import in_old_gx
 
-OLD_TOOLS = """
+OPENING = """
 import json, logging, sys
 import great_expectations as gx
 
@@ -34,8 +34,16 @@ logging.getLogger("great_expectations").addHandler(listener)
 context = gx.get_context(context_root_dir=sys.argv[1])
 store = context.validations_store
 stored = [store.get(key) for key in store.list_keys()]
-(ours,) = (key for key in store.list_keys() if key.to_tuple()[0] == "small")
 context.build_data_docs()
+"""
+SETS_IN_OLD_TOOLS = f"""{OPENING}
+sizes = sorted(len(one.results[0].expectation_config.kwargs["value_set"]) for one in stored)
+print(json.dumps(dict(sizes=sizes, complaints=complaints)))
+"""
+OLD_TOOLS = (
+    OPENING
+    + """
+(ours,) = (key for key in store.list_keys() if key.to_tuple()[0] == "small")
 run = gx.core.RunIdentifier("next")
 print(json.dumps({
     "version": gx.__version__,
@@ -46,6 +54,7 @@ print(json.dumps({
     "complaints": complaints,
 }))
 """
+)
 ROWS_BEFORE = "urn:great_expectations:validations:small:expect_table_row_count_to_be_between.result.observed_value"
 FRAME = pd.DataFrame({"x": [1, 99, None], "k": ["a", "b", "b"], "none": None, "at": pd.Timestamp("2024-01-01")})
 EVERY_OUTCOME = [
@@ -116,6 +125,16 @@ def test_018_goes_on_working_after_our_runs(project, cli):
     assert len(list(site.glob("validations/**/*.html"))) == 7
     assert run_checkpoint.fn("daily", context_root_dir=project.root).success
     assert sum(len(report.validations) for report in ResultStore(project.results_store).reports()) == 8
+
+
+def test_018_opens_results_that_share_a_large_set(project):
+    codes = [f"code-{number}" for number in range(1001)]
+    suite = {"name": "small", "expectations": [gxe.ExpectColumnValuesToBeInSet(column="k", value_set=codes)]}
+    validate.fn(FRAME, suite, context_root_dir=project.root, partition_by="k", on_failure="continue")
+
+    seen = in_old_gx(SETS_IN_OLD_TOOLS, project.root)
+
+    assert seen == {"sizes": [1, 1001], "complaints": []}
 
 
 def test_what_goes_into_a_0x_store_reads_back_whole(project, tmp_path):
