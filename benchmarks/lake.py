@@ -52,8 +52,9 @@ def checks(not_null, ranges, sets=(), patterns=()):
 
 def against_a_scan(path, scan, pairs):
     suite, counts = [one for one, _ in pairs], [bad.sum().alias(str(at)) for at, (_, bad) in enumerate(pairs)]
+    only_counts = {"result_format": "BASIC", "partial_unexpected_count": 0}
     (seconds, report), (theirs, expected) = in_turns(
-        lambda: ours(path, suite, result_format={"result_format": "BASIC", "partial_unexpected_count": 0}),
+        lambda: ours(path, suite, result_format=only_counts, explain=False),
         lambda: scan(path).select(counts).collect(engine="streaming").row(0),
     )
     if (found := tuple(one.result["unexpected_count"] for one in report.validations[0].results)) != expected:
