@@ -285,11 +285,13 @@ def test_one_new_file_is_of_the_same_dataset_on_the_site():
     def cards():
         return [one["points"][0]["status"] for one in embedded(site.home.read())["datasets"]]
 
-    site = open_store("store")[1]
+    store, site = open_store("store")
     write("c", 9)
     check(per_file=True)
     write("c", 1)
     check(per_file=True)
+    assert cards() == ["passed"]
+    site.rebuild(store)
     assert cards() == ["passed"]
 
 
