@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import sqlalchemy as sa
 from sqlalchemy.sql import operators
 
-from prefect_dq.dialects.server import Server, Sql, SqlType
+from prefect_dq.dialects.server import Select, Server, Sql, SqlType
 from prefect_dq.model.errors import CannotEvaluate
 from prefect_dq.model.kinds import Kind
 
@@ -169,6 +169,10 @@ class Dialect(Server):
     def place_in_scan(self) -> Sql:
         """Grows from row to row, so that samples are the first bad rows. Where many machines scan, none is first."""
         return ZERO
+
+    def computed_once(self, rows: Select) -> Select:
+        """For a subquery whose columns are read many times, where the database would compute them each time."""
+        return rows
 
     def chance(self) -> Sql:
         """A random number from 0 up to 1, drawn anew for each row."""

@@ -11,9 +11,9 @@ from sqlalchemy.dialects import postgresql
 from sqlalchemy.sql import operators
 
 from prefect_dq.dialects.arrow import Export, Survey, arrow_type, decimal_type
-from prefect_dq.dialects.base import MILLION, ONE, WHITE_SPACE, Comparison, Dialect, Kinds, Mixed
+from prefect_dq.dialects.base import MILLION, ONE, WHITE_SPACE, ZERO, Comparison, Dialect, Kinds, Mixed
 from prefect_dq.dialects.regex import POSTGRESQL, POSTGRESQL_ON_ASCII, spelt
-from prefect_dq.dialects.server import Described, Sql, SqlType
+from prefect_dq.dialects.server import Described, Select, Sql, SqlType
 from prefect_dq.model.errors import ProjectError
 from prefect_dq.model.kinds import NUMBERS, TIMES, Kind
 
@@ -127,6 +127,9 @@ class PostgreSql(Dialect):
         listed: Sql = sa.literal_column(f"CAST(ARRAY{list(shares)} AS float8[])")
         # COALESCE takes off a domain, a list of which the driver would give as text.
         return sa.Function("percentile_disc", listed).within_group(sa.func.coalesce(value, sa.null()))
+
+    def computed_once(self, rows: Select) -> Select:
+        return rows.offset(ZERO)
 
     def place_in_scan(self) -> Sql:
         return sa.func.row_number().over()

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 import sqlalchemy as sa
 
 from prefect_dq.dialects.base import ONE, ZERO
-from prefect_dq.dialects.server import Rows, Sql
+from prefect_dq.dialects.server import Rows, Select, Sql
 from prefect_dq.engine.pushdown.dataset import Key, Totals
 from prefect_dq.engine.pushdown.marks import BAD, GOOD, IGNORED, LONGEST_TEXT, Failed, Marks, Shares, Tally
 from prefect_dq.engine.pushdown.run import Prepared
@@ -43,7 +43,7 @@ class SqlMarks(Marks):
 
     def sample(self, columns: Sequence[str], shares: Shares) -> Rows:
         failures = list(dict.fromkeys(failed for failed, _ in shares))
-        keys, marks, cells = self._selected(failures, list(map(self._cell, columns)))
+        keys, marks, cells = self._split(self._marked(failures, list(map(self._cell, columns))), failures)
         statement = sa.select(*keys, *marks.values(), *cells)
         own = ((marks[failed] == constant(mark), constant(share)) for (failed, mark), share in shares.items())
         # Unlike a LIMIT, chance finds rows all over a table that is stored in order.
@@ -53,7 +53,8 @@ class SqlMarks(Marks):
     def counts(self, tallies: Sequence[Tally]) -> Rows:
         failures = list(dict.fromkeys(failed for tally in tallies for failed in tally.failures))
         tests = list(dict.fromkeys(test for tally in tallies for test in tally.where))
-        keys, marks, flags = self._selected(failures, [sa.case((self._holds(test), ONE), else_=ZERO) for test in tests])
+        rows = self._marked(failures, [sa.case((self._holds(test), ONE), else_=ZERO) for test in tests])
+        keys, marks, flags = self._split(self._dialect.computed_once(rows), failures)
         holds = {test: flag == ONE for test, flag in zip(tests, flags, strict=True)}
 
         def count(tally: Tally) -> Sql:
@@ -67,16 +68,14 @@ class SqlMarks(Marks):
         counted = sa.select(*labelled([*keys, *map(count, tallies)])).where(matters).group_by(*keys)
         return self._dataset.snapshot.rows(counted)
 
-    def _selected(
-        self, failures: Sequence[Failed], values: Sequence[Sql]
-    ) -> tuple[list[Sql], dict[Failed, Sql], list[Sql]]:
+    def _marked(self, failures: Sequence[Failed], values: Sequence[Sql]) -> Select:
+        columns = labelled([*self._dataset.keys, *(self._marks[failed] for failed in failures), *values], "dq_part")
+        return self._dataset.narrowed(sa.select(*columns).select_from(self._joined), self.partitions)
+
+    def _split(self, rows: Select, failures: Sequence[Failed]) -> tuple[list[Sql], dict[Failed, Sql], list[Sql]]:
         """The keys, marks and values as columns of a subquery, since a window can stand in no WHERE or aggregate."""
-        keys = self._dataset.keys
-        selected = sa.select(*labelled([*keys, *(self._marks[failed] for failed in failures), *values], "dq_part"))
-        rows = self._dataset.narrowed(selected.select_from(self._joined), self.partitions).subquery("dq_marked")
-        columns: list[Sql] = list(rows.c)
-        rest = columns[len(keys) :]
-        return columns[: len(keys)], dict(zip(failures, rest, strict=False)), rest[len(failures) :]
+        keys, rest = self._dataset.grouped.split(rows.subquery("dq_marked"))
+        return keys, dict(zip(failures, rest, strict=False)), rest[len(failures) :]
 
     def _is_bad(self, plan: Prepared, matching: Sql, totals: Totals) -> Sql:
         dataset, count = self._dataset, plan.unexpected
