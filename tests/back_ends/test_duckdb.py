@@ -123,7 +123,7 @@ def test_an_engine_lends_its_connection(file):
 
 def test_counts_and_samples_come_from_one_snapshot(duck):
     def write(connection, cursor, statement, *_):
-        if "unexpected_values" in statement:
+        if "dq_samples" in statement:
             duck.cursor().execute("UPDATE t SET x = 77")
 
     sa.event.listen(sa.Engine, "before_cursor_execute", write)

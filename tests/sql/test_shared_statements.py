@@ -147,3 +147,18 @@ def test_a_broken_median_leaves_the_others_and_a_domain_has_its_own(postgresql_u
     run_sql(postgresql_url, *making)
     medians = (expect("column_median_to_be_between", name, min_value=7, max_value=7) for name in "xy")
     assert brief(check(SqlTable(postgresql_url, "t"), *medians).validations[0]) == ["passed", "errored"]
+
+
+@pytest.mark.parametrize("key", [None, "half"])
+@pytest.mark.parametrize("pairs", [10, 150], ids=["listed", "too many to list"])
+def test_duplicates_are_explained_as_on_a_frame(pairs, key, request, statements):
+    numbers = range(2000)
+    ids = [n - n % 4 // 2 * 2 if n < 4 * pairs else n for n in numbers]
+    shops = ["twice" if n < 4 * pairs else "abc"[n % 3] for n in numbers]
+    table = pa.table({"x": ids, "half": [n % 2 for n in numbers], "shop": shops})
+    ours, theirs = (
+        [one.results[0].segments for one in validations(name, table, [values("be_unique")], request, partition_by=key)]
+        for name in ("sqlite", "pandas")
+    )
+    assert ours == theirs and all(ours)
+    assert {"OVER" in one for one in statements if "dq_marked" in one} == {pairs > 10}

@@ -319,7 +319,7 @@ class SqlDataset(Dataset):
         self, count: Metric, condition: Condition | None, totals: Totals
     ) -> Iterator[tuple[list[Key], Sql]]:
         """For a check that depends on its partition's totals: some partitions, and what finds their bad rows."""
-        rules = {}
+        rules: dict[Key, Sql] = {}
         for key, known in totals.items():
             with suppress(Exception):  # it shows when the partition is judged, and so does a lost snapshot
                 rule = violation_of(count, sa.true(), self.scope(key, condition, known), self.columns)
