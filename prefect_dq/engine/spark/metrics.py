@@ -185,7 +185,7 @@ def _absentees(x: Operand, value_set: Sequence[object]) -> Total:
     return Total(functions.count_distinct(functions.when(x.among(value_set), x.column)), lambda found: size - found)
 
 
-SET_COUNTS = {
+SET_COUNTS: dict[str, Callable[..., Total]] = {
     "column.distinct_values.not_in_set.count": _strangers,
     "column.distinct_values.missing_from_column.count": _absentees,
 }
