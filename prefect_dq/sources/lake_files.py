@@ -33,6 +33,8 @@ def live_part(file: LakeFile, deleted: int) -> Part:
     rows = file.rows - deleted
     # A log may repeat the counts of a footer that overcounts, and a column of nothing but nulls passes any range.
     sound = {name: told for name, told in file.columns.items() if _fewest_rows(told) <= file.rows}
+    if not rows:  # its bounds are of values that are gone
+        return Part(0, dict.fromkeys(file.columns, ColumnStatistics(0, 0)))
     if not deleted:
         return Part(rows, sound)
     counts: dict[int | None, int] = {0: 0, file.rows: rows}
@@ -69,6 +71,7 @@ def scan_in_place(files: Sequence[LakeFile], schema: pa.Schema) -> pl.LazyFrame 
         glob=False,
         hive_partitioning=False,
         include_file_paths=_PATH if constant else None,
+        use_statistics=False,  # given a filter, Polars would skip row groups on the word of any footer
     )
     for name in constant:
         values = pl.Series(pa.array([file.constants[name] for file in files], schema.field(name).type))

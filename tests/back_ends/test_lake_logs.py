@@ -244,3 +244,24 @@ def test_icebergs_counts_of_nan_settle_floats(tmp_path):
     assert judged(table, between(min_value=0), not_null()) == ["log passed", "failed:2"]
     table.update_schema().update_column("x", library("pyiceberg.types").DoubleType()).commit()
     assert judged(table, between(min_value=0.1), between(max_value=0.1)) == ["log passed", "failed:1"]
+
+
+def test_a_file_whose_rows_were_all_deleted_gives_no_extreme(tmp_path):
+    log = Log(tmp_path, "deletionVectors")
+    log.columns(("x", "long"), ("p", "long"), partition_by=["p"])
+    log.add({"x": [1]}, {"p": "1"})
+    log.add({"x": [1, 2]}, {"p": "9"}, deleted=[0, 1])
+    assert judged(log.commit(), expect("column_max_to_be_between", column="p", min_value=9)) == ["log failed"]
+
+
+def test_a_scan_in_place_does_not_believe_a_footer(tmp_path, monkeypatch):
+    monkeypatch.setattr("prefect_dq.engine.frames.run._ROWS_WORTH_SAVING_MEMORY", 0)
+    log = Log(tmp_path)
+    log.columns(("x", "string"))
+    log.add({"x": ["good", "zzzz"]})
+    [file] = tmp_path.glob("*.parquet")
+    content = file.read_bytes()
+    start = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+    file.write_bytes(content[:start] + content[start:].replace(b"zzzz", b"good"))
+    checks = [expect("column_values_to_not_be_in_set", column="x", value_set=["zzzz"])]
+    assert judged(log.commit(), *checks) == ["failed:1"]
