@@ -111,12 +111,16 @@ def unwanted_spans(path: Path, wanted: Collection[str]) -> list[range]:
         paths = (footer.schema.column(at).path for at in range(footer.num_columns))
         skipped = [at for at, leaf in enumerate(paths) if _is_unwanted(leaf, names, wanted)]
         for group in map(footer.row_group, range(footer.num_row_groups)):
-            for chunk in map(group.column, skipped):
-                start = min(filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset)), default=0)
-                stop = start + chunk.total_compressed_size
-                if start:
-                    spans.append(range(spans.pop().start if spans and spans[-1].stop == start else start, stop))
+            for span in map(chunk_span, map(group.column, skipped)):
+                if start := span.start:
+                    spans.append(range(spans.pop().start if spans and spans[-1].stop == start else start, span.stop))
     return sorted(spans, key=lambda span: span.start)
+
+
+def chunk_span(chunk: pq.ColumnChunkMetaData) -> range:
+    """It starts at 0 if the footer does not tell where."""
+    start = min(filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset)), default=0)
+    return range(start, start + chunk.total_compressed_size)
 
 
 def _is_unwanted(leaf: str, names: set[str], wanted: Collection[str]) -> bool:

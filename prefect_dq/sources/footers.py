@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from prefect_dq.formats import Uses, format_of
-from prefect_dq.formats.parquet import column_names, has_own_index, suits_polars_as_it_is
+from prefect_dq.formats.parquet import chunk_span, column_names, has_own_index, suits_polars_as_it_is
 from prefect_dq.formats.statistics import ColumnStatistics, Part
 from prefect_dq.formats.table_file import TableFile, sentences
 from prefect_dq.sources.base import FrameSource, Statistics
@@ -45,6 +45,8 @@ def statistics_of(
         own = [column_names(footer) for footer in footers]
         if not own or any(sorted(names) != sorted(set(own[0])) for names in own):
             return nothing
+        if any(_least_size(footer) > entry.size for footer, (entry, _) in zip(footers, found, strict=True)):
+            return nothing
         files = [TableFile(at.url, Path(), "parquet", {}, False, folders[n]) for n, (_, at) in enumerate(found)]
         added = [file.folder_columns(own[0]) for file in files]
         chosen = [name for name in own[0] if name in wanted]
@@ -56,6 +58,14 @@ def statistics_of(
             names = [*own[0], *added[0]]
             return Statistics(nothing.told_by, names, shared, parts, source, skippable, sentences(files))
     return nothing
+
+
+def _least_size(footer: pq.FileMetaData) -> int:
+    """A shorter file has lost some of its pages, as an upload does that misses a part."""
+    if not (footer.num_row_groups and footer.num_columns):
+        return 0
+    last = footer.row_group(footer.num_row_groups - 1).column(footer.num_columns - 1)
+    return chunk_span(last).stop + int(footer.serialized_size) + 8
 
 
 def _loads_otherwise(footers: Sequence[pq.FileMetaData], shared: pa.Schema, parts: Sequence[Part]) -> bool:

@@ -4,6 +4,7 @@ import os
 import random
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -344,3 +345,23 @@ def test_an_object_that_changes_after_its_footer_was_read_is_an_outage(upload, s
     s3_proxy.inject(lambda: upload(numbers(at_5=None)), method="GET", path="a.parquet", after=1)
     with pytest.raises(SourceError, match="changed while it was read"):
         report_on(url, not_null(), expect("column_values_to_be_unique", column="group"))
+
+
+def test_a_local_file_that_changes_after_its_footer_was_read_is_an_outage(tmp_path, monkeypatch):
+    path, read_footers = by_pyarrow(numbers(at_5=99), tmp_path / "a.parquet"), FileData.statistics
+
+    def then_replaced(*arguments):
+        found = read_footers(*arguments)
+        Path(by_pyarrow(numbers(at_5000=99), tmp_path / "new")).replace(path)
+        return found
+
+    monkeypatch.setattr(FileData, "statistics", then_replaced)
+    with pytest.raises(SourceError, match="changed while it was read"):
+        report_on(path, between(max_value=9))
+
+
+def test_a_file_that_is_too_short_for_its_footer_is_an_error(tmp_path):
+    content = Path(by_pyarrow(numbers(), path := tmp_path / "a.parquet")).read_bytes()
+    path.write_bytes(content[:100] + content[600:])
+    with pytest.raises(SourceError):
+        report_on(path, not_null())
