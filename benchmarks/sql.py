@@ -87,7 +87,8 @@ def rows() -> Iterator[Row]:
         whole = list(_compared("PostgreSQL, 35 checks of which 6 fail", url, None, costly=True))
         parted = list(_compared("The same in 16 partitions", url, "zone", costly=True))
         yield from (*whole, *parted)
-        yield parted[0][0], "our run on the whole table", parted[0][2], whole[0][2], 1 / 1.5
+        for (work, _, seconds, *_), (_, _, unparted, *_) in zip(parted[:2], whole[:2], strict=True):
+            yield work, "our run on the whole table", seconds, unparted, 1 / 1.5
     with mariadb() as address:
         url = _filled(new_database(address))
         yield from _compared("MariaDB, 30 checks of which 4 fail", url, None, costly=False)
