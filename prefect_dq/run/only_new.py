@@ -28,12 +28,15 @@ from prefect_dq.run.jobs import Job, Run
 from prefect_dq.run.references import References
 from prefect_dq.run.verdicts import unchecked
 from prefect_dq.sources import Source
-from prefect_dq.sources.stamps import WHOLE, Stamp, Stamps, only, stamps_of
+from prefect_dq.sources.stamps import WHOLE, Stamp, Stamps, only, stamps_of, stored_types
 
 _LIBRARIES = ("prefect-dq", "great-expectations", "pandas", "polars", "pyarrow")
 _DIGITS = 24
 _NOW = re.compile(r"\bnow\b")
-_NUMBER = re.compile(r"u?int\d*|float\d*", re.IGNORECASE)
+_EXACT_NUMBER = re.compile(r"^(u?int\d*|float64)$", re.IGNORECASE)
+_BY_VALUE_ALONE = re.compile("(_null|_between|_in_set|_exist_in|_to_exist)$(?<!lengths_to_be_between)")
+# What a reader says of the choices that it makes from all of a table's text at once.
+_CHOICE = re.compile("^Read numbers .*|`NA`")
 _QUERIES = re.compile("unexpected_rows|query_results|other_table")
 _COMPARES_ROWS = re.compile("(values|columns)_to_be_unique$|creasing|z_scores|outliers")
 # If each part of a table meets one of these, so does the whole.
@@ -49,7 +52,7 @@ _SCALARS = (type(None), int, float, str, bytes, date, time, timedelta, Decimal, 
 
 
 class _Unit(NamedTuple):
-    """Files that pass or are read together. The store has the `version` that last passed under each `name`."""
+    """Files that pass or are read together. Under each `name`, the store has the `version` that last passed."""
 
     name: str
     version: str
@@ -62,7 +65,10 @@ class _Table(NamedTuple):
     stamps: Stamps
     new: Sequence[_Unit]
     earlier: Sequence[_Unit] = ()
-    columns: str | None = None  # stands for those of the earlier files
+    typings: frozenset[str] = frozenset()  # how the table was typed when each of the earlier files passed
+
+    def all_new(self) -> "_Table":
+        return self._replace(new=[*self.earlier, *self.new], earlier=[])
 
     def news_of(self, job: Job) -> Source:
         if not _is_divisible(job, self.stamps):
@@ -98,9 +104,7 @@ class OnlyNew:
             return
         passed = store.passed(self._key)
         for job, table in self._as_if_new(jobs, stamps):
-            new = [unit for unit in table.new if passed.get(unit.name) != unit.version]
-            earlier = [unit for unit in table.new if passed.get(unit.name) == unit.version]
-            self._tables[job] = table._replace(new=new, earlier=earlier, columns=passed.get(table.name))
+            self._tables[job] = _less_the_passed(job, table, passed)
         # Once the file system's clock has moved on, no write can hide behind the version that was just seen.
         sleep(max((unit.tick for table in self._tables.values() for unit in table.new), default=0))
 
@@ -112,19 +116,20 @@ class OnlyNew:
         table = self._tables.get(job)
         if table is None or not _is_divisible(job, table.stamps):
             return evaluate(self._checks, job)
-        batch = evolve(job.batch, data=table.news_of(job).data)
+        batch = evolve(job.batch, data=(news := table.news_of(job)).data)
         found = evaluate([*self._checks, *plan(_COLUMN_NAMES)], evolve(job, batch=batch))
-        columns = _columns_of(found[0])
-        if table.earlier and (not found[0].rows or columns != table.columns):
-            self._tables[job] = table._replace(new=[*table.earlier, *table.new], earlier=[])
+        typings = frozenset([_typing_of(found[0], news, self._checks)])
+        if table.earlier and (not found[0].rows or typings != table.typings):
+            self._tables[job] = table.all_new()
+            self._why_read[job] = "the new files have no rows, or other columns or types than the earlier ones"
             return self.outcomes(job, evaluate)
-        self._tables[job] = table._replace(columns=columns)
+        self._tables[job] = table._replace(typings=typings)
         return [evolve(one, results=one.results[:-1]) for one in found]
 
     def noted(self, job: Job, found: Validation) -> Validation:
         """With what the option did to its reading."""
         if why := self._why_read.get(job):
-            return evolve(found, reading=(*found.reading, f"`only_new` left nothing out, because {why}."))
+            return read_in_full(found, why)
         if count := self._left_out(job):
             return evolve(found, reading=(*found.reading, f"Left out {counted(count, 'file')} checked earlier."))
         return found
@@ -143,8 +148,9 @@ class OnlyNew:
         for job, now in self._as_if_new(jobs, stamps_of([self._tables[job].news_of(job) for job in jobs])):
             table = self._tables[job]
             before = {unit.name: unit.version for unit in table.new}
-            found |= {unit.name: unit.version for unit in now.new if before.get(unit.name) == unit.version}
-            found |= {table.name: table.columns} if table.columns else {}
+            steady = (unit for unit in now.new if before.get(unit.name) == unit.version)
+            found |= {unit.name: " ".join([unit.version, *table.typings]) for unit in steady}
+            found |= {table.name: _state_of([*table.earlier, *table.new])} if table.typings else {}
         return {self._key: found} if found else {}
 
     def _left_out(self, job: Job) -> int:
@@ -183,6 +189,32 @@ class OnlyNew:
             yield known[place]
 
 
+def read_in_full(found: Validation, why: str) -> Validation:
+    return evolve(found, reading=(*found.reading, f"`only_new` left nothing out, because {why}."))
+
+
+def _less_the_passed(job: Job, table: _Table, passed: Mapping[str, str]) -> _Table:
+    new, earlier, typings = [], [], set()
+    for unit in table.new:
+        its_version, _, typing = passed.get(unit.name, "").partition(" ")
+        if its_version == unit.version:
+            earlier.append(unit)
+            typings.add(typing)
+        else:
+            new.append(unit)
+    if not _is_divisible(job, table.stamps):
+        return table._replace(new=new, earlier=earlier)
+    # Without a file that has gone, the rest may be empty or typed otherwise. New files that pass and are typed alike
+    # rule that out for the table, but not for each of its partitions.
+    if (not new or job.batch.partitioning) and passed.get(table.name) != _state_of(earlier):
+        return table
+    return table._replace(new=new, earlier=earlier, typings=frozenset(typings))
+
+
+def _state_of(units: Sequence[_Unit]) -> str:
+    return digest(" ".join(sorted(unit.name + unit.version for unit in units)), _DIGITS)
+
+
 def _together(names: Sequence[str], stamps: Sequence[Stamp]) -> Stamp:
     return Stamp(digest(repr((names, [one.version for one in stamps])), _DIGITS), max(one.tick for one in stamps))
 
@@ -193,10 +225,19 @@ def _is_divisible(job: Job, stamps: Stamps) -> bool:
     return WHOLE not in stamps.pieces and not (partitioning and partitioning.chooses)
 
 
-def _columns_of(outcome: Outcome) -> str:
-    """All their names, and the types of those that were read. One fraction or null makes floats of integers."""
-    kinds = {name: _NUMBER.sub("number", kind) for name, kind in outcome.schema.items()}
-    return digest(_spelt((outcome.results[-1].result["observed_value"], kinds)), _DIGITS)
+def _typing_of(outcome: Outcome, files: Source, checks: Sequence[Check]) -> str:
+    """Stands for the names of all columns, the types of those that were read, and how text became those types."""
+    # One fraction or null makes floats of integers, which shows only to a check on their type or their spelling.
+    strict = (check for check in checks if not _BY_VALUE_ALONE.search(check.core_type or check.spec.type))
+    exact = {name.casefold() for check in strict for name in check.all_columns}
+    kinds = {
+        name: kind if name.casefold() in exact else _EXACT_NUMBER.sub("number", kind)
+        for name, kind in outcome.schema.items()
+    }
+    if vague := [name for name, kind in kinds.items() if kind in ("object", "category")]:
+        kinds |= stored_types(files, vague)
+    choices = {choice for sentence in outcome.reading for choice in _CHOICE.findall(sentence)}
+    return digest(_spelt((outcome.results[-1].result["observed_value"], kinds, choices, files.is_untyped)), 12)
 
 
 def _require_no_whole_table(checks: Sequence[Check]) -> None:
@@ -233,7 +274,7 @@ def _key_of(run: Run, job: Job, checks: Sequence[Check]) -> str:
     has_stand_in = any(check.spec.stand_in for check in checks)
     parameters = (suite.parameters, job.parameters, options.parameters) if has_stand_in else None
     specs = [evolve(check.spec, implementation=None) for check in checks]
-    settings = options.allow_empty, options.result_format or job.result_format
+    settings = options.allow_empty, options.use_statistics, options.result_format or job.result_format
     return digest(_spelt((_versions(), evolve(suite, expectations=tuple(specs)), parameters, settings)), 32)
 
 

@@ -6,10 +6,12 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+import pyarrow as pa
 from attrs import field, fields, frozen
 
+from prefect_dq.formats import Uses
 from prefect_dq.model.errors import DataQualityError, SourceError
-from prefect_dq.sources.base import Source
+from prefect_dq.sources.base import FrameSource, NoOutline, Source
 from prefect_dq.sources.files import FileData
 from prefect_dq.sources.lake import LakeTable
 from prefect_dq.storage import Entry, Location, locate
@@ -41,6 +43,15 @@ def only(source: Source, stamps: Stamps, keys: Collection[str]) -> Source:
     """The table of some of a folder's files, as they were listed."""
     own = {one.name: getattr(source, one.name) for one in fields(FileData)}
     return _SomeFiles(**own, listing=[file for file in stamps.files if file[0].key in keys])
+
+
+def stored_types(files: Source, columns: Collection[str]) -> dict[str, str]:
+    """As the last file declares them, if it does. To pandas, dates, decimals and lists are all objects."""
+    with suppress(NoOutline):
+        if (outline := files.outline()).declares == "types" and isinstance(outline.source, FrameSource):
+            with outline.source.open(columns, Uses()) as opened:
+                return {one.name: str(one.type) for one in pa.table(opened.frame).schema if one.name in columns}
+    return {}
 
 
 @frozen(eq=False, kw_only=True)

@@ -149,15 +149,20 @@ class RunGreatExpectationsValidation(ValidatingTask[Report]):
             partition_by: A column, several, or `{column: "year" | "month" | "day"}`.
         """
         from prefect_dq.run.execution import execute, prepared
+        from prefect_dq.run.only_new import read_in_full
 
         run = self._planned({"checkpoint_name": checkpoint_name, **arguments})
-        if type(self).decide_outcome is not RunGreatExpectationsValidation.decide_outcome:
+        decides = type(self).decide_outcome is not RunGreatExpectationsValidation.decide_outcome
+        if reads_in_full := decides and run.options.only_new:
             # It may refuse data that passed the suite, and must then meet that data again.
             run = evolve(run, options=evolve(run.options, only_new=False))
         with reading(run, self.render_artifact):
             if type(self).prepare_data is not RunGreatExpectationsValidation.prepare_data:
                 run = prepared(run, self.prepare_data)
             report = execute(run)
+        if reads_in_full:
+            why = f"`{type(self).__name__}` overrides `decide_outcome`"
+            report = evolve(report, validations=tuple(read_in_full(one, why) for one in report.validations))
         delivered = send(run, report, self.render_artifact)
         return conclude(run, delivered, self.decide_outcome(delivered.report))
 

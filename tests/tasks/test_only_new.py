@@ -259,6 +259,25 @@ def test_runs_at_once_lose_no_pass_and_invent_none():
     assert seen(check(per_file=True)) == ("failed", 1, 2)
 
 
+@pytest.mark.parametrize("ending", [".json", "passed"])
+def test_a_process_that_is_killed_as_it_stores_leaves_no_pass(ending):
+    script = f"""
+import os
+from prefect_dq import validate
+from prefect_dq.storage.local import LocalLocation
+
+def write(self, *arguments, original=LocalLocation.writing):
+    if self.url.endswith({ending!r}) or self.path.parent.name == {ending!r}:
+        os._exit(9)
+    return original(self, *arguments)
+
+LocalLocation.writing = write
+validate.fn("lake", {suite_of()!r}, store="store", only_new=True)
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 9
+    assert [check().checked_earlier for _ in "12"] == [0, 2]
+
+
 def test_a_store_of_the_first_release_skips_nothing():
     shutil.copytree(Path(__file__).parents[1] / "outputs" / "format_1", "store")
     assert [check().checked_earlier for _ in "12"] == [0, 2]
@@ -325,6 +344,8 @@ def test_a_checkpoint_skips_unless_a_hook_has_a_say(project):
     for task in (Strict(), Doubled()):
         with pytest.raises(ValidationFailed):
             task.fn("small", **options)
+    report = Strict().fn("small", on_failure="continue", **options)
+    assert "`Strict` overrides `decide_outcome`" in report.to_markdown()
 
 
 def test_the_command_knows_another_process_s_passes_and_minds_reader_options():
