@@ -1,7 +1,7 @@
 """What is known of a part of a table without reading it."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class ColumnStatistics(NamedTuple):
@@ -9,8 +9,8 @@ class ColumnStatistics(NamedTuple):
 
     nulls: int | None = None
     nans: int | None = None  # matters only in a column of floats
-    least: object = None  # as `pyarrow.array` takes it for the column's type
-    greatest: object = None
+    least: Any = None  # as `pyarrow.array` takes it for the column's type
+    greatest: Any = None
     is_exact: bool = False  # whether both are values of the part, and not just bounds
 
 

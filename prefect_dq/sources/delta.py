@@ -210,6 +210,8 @@ def _told(action: Mapping[str, Any], column: pa.Field, stored_name: str, is_tigh
         bound = value if is_ranked else None
         return ColumnStatistics(rows if value is None else 0, None, bound, bound, is_exact=True)
     nulls, least, greatest = (action.get(f"{kind}.{stored_name}") for kind in ("null_count", "min", "max"))
+    if least is None and nulls != rows:  # deltalake says 0 of a column whose footer had no statistics
+        return ColumnStatistics()
     nulls = nulls if is_tight or nulls in (0, rows) else None
     is_early = isinstance(least, date) and least.year < _FIRST_PLAIN_YEAR
     if not is_ranked or least is None or greatest is None or is_early:

@@ -31,8 +31,7 @@ def live_part(file: LakeFile, deleted: int) -> Part:
     if file.rows is None or deleted > file.rows:
         raise ValueError("The log does not count the rows of this file.")
     rows = file.rows - deleted
-    # A log may repeat the counts of a footer that overcounts, and a column of nothing but nulls passes any range.
-    sound = {name: told for name, told in file.columns.items() if _fewest_rows(told) <= file.rows}
+    sound = {name: told for name, told in file.columns.items() if _is_possible(told, file.rows)}
     if not rows:  # its bounds are of values that are gone
         return Part(0, dict.fromkeys(file.columns, ColumnStatistics(0, 0)))
     if not deleted:
@@ -45,8 +44,10 @@ def live_part(file: LakeFile, deleted: int) -> Part:
     return Part(rows, columns)
 
 
-def _fewest_rows(told: ColumnStatistics) -> int:
-    return (told.nulls or 0) + (told.least is not None)
+def _is_possible(told: ColumnStatistics, rows: int) -> bool:
+    """A log may repeat a footer that overcounts nulls, or read the bounds of unsigned integers as signed."""
+    are_swapped = told.least is not None and told.greatest is not None and told.least > told.greatest
+    return not are_swapped and (told.nulls or 0) + (told.least is not None) <= rows
 
 
 def scan_in_place(files: Sequence[LakeFile], schema: pa.Schema) -> pl.LazyFrame | None:

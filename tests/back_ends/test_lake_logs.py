@@ -8,6 +8,7 @@ from decimal import Decimal
 from math import nan
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from prefect_dq import SourceError, list_partitions
@@ -265,3 +266,22 @@ def test_a_scan_in_place_does_not_believe_a_footer(tmp_path, monkeypatch):
     file.write_bytes(content[:start] + content[start:].replace(b"zzzz", b"good"))
     checks = [expect("column_values_to_not_be_in_set", column="x", value_set=["zzzz"])]
     assert judged(log.commit(), *checks) == ["failed:1"]
+
+
+def converted(folder, values, **options):
+    pq.write_table(pa.table({"x": values}), folder / "a.parquet", **options)
+    library("deltalake").convert_to_deltalake(str(folder))
+    return str(folder)
+
+
+@pytest.mark.parametrize(
+    ("value", "options"),
+    [(1, {"write_statistics": False}), (datetime(2026, 3, 1, tzinfo=UTC), {"use_deprecated_int96_timestamps": True})],
+)
+def test_nulls_that_no_footer_counted_are_found_in_a_converted_table(tmp_path, value, options):
+    assert judged(converted(tmp_path, [value, None], **options), not_null()) == ["failed:1"]
+
+
+def test_bounds_in_the_wrong_order_pass_nothing(tmp_path):
+    with pytest.raises(SourceError):
+        report_on(converted(tmp_path, pa.array([1, 2**32 - 1], pa.uint32())), between(max_value=5))
