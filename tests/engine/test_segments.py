@@ -8,6 +8,8 @@ import pytest
 
 from prefect_dq import split_rows
 from prefect_dq.engine.frames import segments
+from prefect_dq.engine.segments.search import Failure, propose
+from prefect_dq.engine.segments.where import Count
 from prefect_dq.formats.combine import Parts
 from prefect_dq.sources import files
 from prefect_dq.sources.lake import LakeTable
@@ -259,3 +261,10 @@ def test_a_fault_in_the_search_changes_no_result(monkeypatch):
     plain = result_on(spoilt(AT_LGA), SMALL, explain=False)
     monkeypatch.setattr(segments, "propose", lambda *_: 1 / 0)
     assert result_on(spoilt(AT_LGA), SMALL) == plain
+
+
+def test_chance_in_a_thin_sample_of_a_large_table_proposes_nothing_to_count():
+    random = np.random.default_rng(0)
+    cells = pl.DataFrame({f"c{number}": random.normal(size=220) for number in range(10)})
+    failures = [Failure(pl.Series(random.permutation(220) < 30), Count(600, 60_000), []) for _ in range(8)]
+    assert propose(cells, failures) == [[]] * 8

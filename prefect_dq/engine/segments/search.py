@@ -72,6 +72,7 @@ class _Cause(NamedTuple):
     cost: float
     owner: int
     runs: tuple[tuple[int, int], ...]
+    is_beyond_luck: bool  # in the sample's own counts; scaling them up makes luck look like evidence
 
 
 class _Search:
@@ -86,7 +87,11 @@ class _Search:
         if not len(self._bad) or not len(self._good):
             return []
         singles = self._causes(self._bad, self._good, self._is_offered, 0)
-        found = [(one.merit, Candidate(tuple((test,) for test in self._tests(one)), one.cost)) for one in singles]
+        found = [
+            (one.merit, Candidate(tuple((test,) for test in self._tests(one)), one.cost))
+            for one in singles
+            if one.is_beyond_luck
+        ]
         pairs = [pair for one in singles if len(one.runs) == 1 for pair in self._narrowed(one)]
         # Where the sample holds few of a segment's rows, it cannot tell a pair from its half.
         found += sorted(pairs, key=lambda pair: -pair[0])[:_KEPT]
@@ -99,15 +104,15 @@ class _Search:
         bad, good = (rows[(codes[rows] >= low) & (codes[rows] <= high)] for rows in (self._bad, self._good))
         is_offered = self._is_offered & (sample.columns != sample.columns[first.owner])
         for second in self._causes(bad, good, is_offered, first.cost)[:2]:
-            if len(second.runs) == 1 and second.merit > first.merit - second.cost:
+            if len(second.runs) == 1 and second.is_beyond_luck and second.merit > first.merit - second.cost:
                 where = tuple(sorted((*self._tests(first), *self._tests(second)), key=lambda test: test.column))
                 yield second.merit, Candidate((where,), second.cost)
 
     def _causes(self, bad_rows: Codes, good_rows: Codes, is_offered: Mask, cost: float) -> list[_Cause]:
         """The best bin, two bins or run of spans of each column, best first. Counts are scaled to the whole table."""
         sample, total = self._sample, self._total
-        bad = sample.counted(bad_rows) * (total.bad / len(self._bad))
-        good = sample.counted(good_rows) * ((total.rows - total.bad) / len(self._good))
+        bad_scale, good_scale = total.bad / len(self._bad), (total.rows - total.bad) / len(self._good)
+        bad, good = sample.counted(bad_rows) * bad_scale, sample.counted(good_rows) * good_scale
         bad[sample.starts] = 0
         found = [*self._values(bad, good), *self._spans(bad, good)]
         found = [one for one in found if is_offered[one.owner] and self._is_promising(one)]
@@ -117,7 +122,10 @@ class _Search:
         costs = cost + sample.costs[list(owners)] * [len(one) for one in runs]
         rows = np.maximum(np.add(inside, spared), FEWEST_ROWS)
         merits = merit(np.array(inside), rows, total, costs)
-        causes = sorted(map(_Cause, merits.tolist(), costs.tolist(), owners, runs), key=lambda one: -one.merit)
+        seen, sampled = np.divide(inside, bad_scale), Count(len(self._bad), len(self._bad) + len(self._good))
+        beyond_luck = merit(seen, seen + np.divide(spared, good_scale), sampled, costs) > 0
+        causes = list(map(_Cause, merits.tolist(), costs.tolist(), owners, runs, beyond_luck.tolist()))
+        causes.sort(key=lambda one: -one.merit)
         telling = (one for one in causes if one.merit + one.cost > 1)
         return list(islice(filter(self._is_news, telling), _KEPT))
 
