@@ -374,6 +374,9 @@ class ColumnTypes:
         is_uneven = _CELL.str.contains(r"\.[0-9]{2}0$").any() & _CELL.str.contains(r"^[-+]?[1-9][0-9]*$").any()
         if "," in certain or _ask(cells, is_uneven):
             raise self._ambiguous(name, "points that may mark decimals or thousands")
+        self.sentences.append(
+            f"Read numbers with a decimal point in {self._labels[name]}. Set `thousands` if it marks thousands."
+        )
 
     def _ambiguous(self, name: Hashable, what: str) -> Exception:
         return self._file.error(

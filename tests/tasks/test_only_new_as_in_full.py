@@ -54,6 +54,8 @@ CHANGES = {
     "only numbers remain": ([WORDS], {"a": csv(1), "b": csv("one")}, {"b": None}),
     "a comma makes thousands of a point": ([SMALL], {"a": csv("1.500")}, {"b": csv("2,5")}),
     "and back": ([between(min_value=2)], {"a": csv("1.500"), "b": csv("2,5")}, {"b": csv("2.5")}),
+    "a bare integer casts doubt on a point": ([SMALL], {"a": csv("2.000")}, {"b": csv(3)}),
+    "so does another column": ([SMALL], {"a": csv("1.500")}, {"b": csv(2, day="2,5")}),
     "NA may be a code": ([between(min_value="A")], {"a": csv("one", "NA")}, {"b": csv("US", "DE")}),
     "another format": ([not_null()], {"a": csv(1), "b": csv("one")}, {"c": parquet("two")}),
     "a null makes floats": ([not_null("day"), DIGITS], {"a": parquet(1)}, {"b": parquet(None, kind="int64")}),
