@@ -119,6 +119,10 @@ class Dialect(Server):
         """What a window is partitioned by, to count the rows that have one value."""
         return self.distinct(value, kind)
 
+    def tie_breakers(self, key: Sql, kind: Kind) -> list[Sql]:
+        """What to group by beside a key, where the database could take two keys for one."""
+        return []
+
     def misfit(self, column: Sql, kind: Kind, used_as: Kind = "other") -> Sql | None:
         """True for a cell that is not of its column's kind, in a database that lets such cells in."""
         return None

@@ -125,6 +125,11 @@ class MySql(Dialect):
         """A window sorts by the first kilobyte only."""
         return sa.func.sha2(value, sa.literal_column("256")) if kind in ("text", "bytes") else value
 
+    def tie_breakers(self, key: Sql, kind: Kind) -> list[Sql]:
+        """Beside a COUNT(DISTINCT), groups come from a sort, which reads only the first kilobyte too."""
+        is_long = sa.func.length(key) > sa.literal_column("200")
+        return [sa.case((is_long, self.window_key(key, kind)))] if kind in ("text", "bytes") else []
+
     def refusal(self, reason: str, subject: Sql) -> Sql:
         # An overflow's message quotes the expression. The subject keeps it from being worked out beforehand.
         return sa.literal_column(f"~0 + octet_length('{reason}')") + sa.func.isnull(subject)

@@ -100,3 +100,11 @@ def test_a_set_of_pairs_is_looked_up_with_its_nulls(spark):
     suite = expect("column_pair_values_to_be_in_set", column_A="n", column_B="t", value_pairs_set=pairs)
     [[result]] = [validation.results for validation in check(frame, suite, explain=False).validations]
     assert result.result["partial_unexpected_list"] == [[1, "b"], [2, None]]
+
+
+def test_a_huge_float_in_a_set_does_not_round_the_integers(spark):
+    frame = spark.range(2**62, 2**62 + 2).selectExpr("id AS x", "0 AS y")
+    pairs = [[2**62, 0], [1e30, 0]]
+    suite = expect("column_pair_values_to_be_in_set", column_A="x", column_B="y", value_pairs_set=pairs)
+    [validation] = check(frame, suite, values("be_in_set", value_set=[2**62, 1e30]), explain=False).validations
+    assert [one.result["unexpected_count"] for one in validation.results] == [1, 1]

@@ -162,3 +162,18 @@ def test_duplicates_are_explained_as_on_a_frame(pairs, key, request, statements)
     )
     assert ours == theirs and all(ours)
     assert {"OVER" in one for one in statements if "dq_marked" in one} == {pairs > 10}
+
+
+def test_long_keys_that_begin_alike_stay_apart_beside_a_distinct_count(database_url):
+    table = make_table(database_url, k=(sa.String(1200), *("q" * 1100 + end for end in "aab")), x=(sa.Integer, 1, 2, 3))
+    distinct = expect("column_unique_value_count_to_be_between", "x", min_value=2)
+    report = check(table, distinct, partition_by="k")
+    assert {one.identifiers["k"][-1]: brief(one) for one in report.validations} == {"a": ["passed"], "b": ["failed"]}
+
+
+@pytest.mark.parametrize("source", ["sqlite", pytest.param("spark", marks=pytest.mark.back_end)])
+def test_quantiles_are_exact_whatever_error_is_allowed(source, request):
+    suite = [quantiles("x", 0.5, 0.9, allow_relative_error=error) for error in (True, 0.1, 1e-5, "liner")]
+    *exact, misspelt = validations(source, pa.table({"x": range(101)}), suite, request)[0].results
+    assert [one.result["observed_value"]["values"] for one in exact] == [[50, 90]] * 3
+    assert misspelt.status == "errored" and "linear" in misspelt.error

@@ -1,6 +1,7 @@
 """What a backend provides so that checks can run inside it."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from decimal import Decimal
@@ -46,6 +47,7 @@ QUANTILE_RANKS: dict[str, Callable[[float], float]] = {
     "linear": float,
     "midpoint": lambda place: (math.floor(place) + math.ceil(place)) / 2,
 }
+_AN_ERROR = re.compile(r"True|[0-9.]+(e-[0-9]+)?")  # as `allow_relative_error`, whose numbers GX turns into text
 
 
 @frozen(eq=False)
@@ -233,7 +235,20 @@ def may_hold(kind: Kind, value: object) -> bool:
 
 def as_integer_if_whole(value: object) -> object:
     """Beside a float, a large integer would lose its last digits."""
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value
+    return int(value) if isinstance(value, float) and value.is_integer() and -(2**63) <= value < 2**63 else value
+
+
+def quantiles_asked(metric: Metric) -> tuple[list[float], str]:
+    """The shares, and which of `QUANTILE_RANKS` reads them."""
+    shares = list(map(float, metric.arguments["quantiles"]))
+    method = str(metric.arguments.get("allow_relative_error") or "nearest")
+    if _AN_ERROR.fullmatch(method):  # the exact value lies within any
+        method = "nearest"
+    if method not in QUANTILE_RANKS:
+        raise CannotEvaluate(f"Make allow_relative_error a number, or one of {', '.join(QUANTILE_RANKS)}.")
+    if not all(0 <= share <= 1 for share in shares):
+        raise CannotEvaluate("Quantiles lie between 0 and 1.")
+    return shares, method
 
 
 def ranks_around(places: Sequence[float]) -> list[int]:

@@ -190,9 +190,7 @@ class SparkDataset(Dataset):
         if metric.name in SET_COUNTS:
             return SET_COUNTS[metric.name](*self.operands(metric), metric.arguments["value_set"] or ())
         if metric.name in RANKED:
-            if isinstance((quantiles := Quantiles.of(metric, *self.operands(metric))).method, str):
-                return quantiles
-            raise NeedsGx
+            return Quantiles.of(metric, *self.operands(metric))
         if not metric.is_aggregate:
             return self._count_of_rows(metric)
         if metric.name in TOTALS:

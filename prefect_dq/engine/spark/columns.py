@@ -162,9 +162,9 @@ class Operand(NamedTuple):
         return self.column.isin([self.literal(value) for value in values if self.may_hold(value)])
 
     def may_hold(self, value: object) -> bool:
-        """Spark would cast the column to suit one value of another type, or one fraction among integers."""
-        is_fraction = isinstance(value, float) and not value.is_integer()
-        return may_hold(self.kind, value) and not (self.kind == "integer" and is_fraction)
+        """Spark would cast the column to suit one value of another type, or one float among integers."""
+        stays_float = isinstance(as_integer_if_whole(value), float)
+        return may_hold(self.kind, value) and not (self.kind == "integer" and stays_float)
 
     def compare_to(self, symbol: str, other: "Operand") -> Column:
         compare: Callable[[Column, Column], Column] = form.COMPARISONS[symbol]

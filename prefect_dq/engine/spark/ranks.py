@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pyspark.sql import Column, DataFrame, Window, functions
 
 from prefect_dq.compat.gx_metrics import Metric
-from prefect_dq.engine.pushdown.dataset import QUANTILE_RANKS, Key
+from prefect_dq.engine.pushdown.dataset import QUANTILE_RANKS, Key, quantiles_asked
 from prefect_dq.engine.spark.columns import Operand, aliased
 from prefect_dq.engine.spark.metrics import as_number
 
@@ -28,30 +28,27 @@ class Quantiles(NamedTuple):
     name: str
     x: Operand
     shares: Sequence[float]
-    method: str | float  # one of pandas', or the relative error that is allowed
+    method: str
     is_median: bool = False
 
     @classmethod
     def of(cls, metric: Metric, x: Operand) -> "Quantiles":
         x.exact()  # which refuses all but numbers
-        [name], given = metric.columns, metric.arguments
+        [name] = metric.columns
         if metric.name == "column.median":
             return cls(name, x, [0.5], "midpoint", is_median=True)
-        return cls(name, x, given["quantiles"], given["allow_relative_error"] or "nearest")
+        return cls(name, x, *quantiles_asked(metric))
 
     def among(self, rows: DataFrame) -> object:
         """For these rows alone."""
-        if isinstance(self.method, str):
-            return self.finish(ranked(rows, [], [self.x.column], self.shares).get(((), 0)))
-        values = rows.select(self.x.column.alias("value"))
-        return values.approxQuantile("value", list(map(float, self.shares)), self.method) or self.finish(None)
+        return self.finish(ranked(rows, [], [self.x.column], self.shares).get(((), 0)))
 
     def finish(self, found: Ranked | None) -> object:
         values = [self._at(share, found) if found else None for share in self.shares]
         return values[0] if self.is_median else values
 
     def _at(self, share: float, found: Ranked) -> object:
-        position = QUANTILE_RANKS[str(self.method)](share * (found.total - 1))
+        position = QUANTILE_RANKS[self.method](share * (found.total - 1))
         low, high, part = found.at[math.floor(position)], found.at[math.ceil(position)], position % 1
         weight = Decimal(part) if self.x.kind == "decimal" else part
         return as_number(self.x, low if low == high else low * (1 - weight) + high * weight)
@@ -71,7 +68,7 @@ def ranked(
     places = {"rank": functions.row_number().over(in_order) - 1, "total": functions.count("*").over(whole)}
     counted = stacked.where(number.isNotNull()).select(*key_names, number, *own).withColumns(places)
     rank, last = functions.col("rank"), functions.col("total") - 1
-    near = (functions.abs(rank - last * share) <= 1 for share in set(map(float, shares)))
+    near = (functions.abs(rank - last * share) <= 1 for share in set(shares))
     is_near = reduce(or_, near, functions.lit(False))
     found: dict[tuple[Key, int], Ranked] = {}
     for row in counted.where(is_near).collect():

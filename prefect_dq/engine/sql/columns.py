@@ -52,6 +52,10 @@ class Columns:
         """As a double, a float32 comes back with all of its digits."""
         return self.dialect.as_float(self.exact(name)) if self.kinds[name] == "float32" else self.exact(name)
 
+    def as_stored(self, name: str, cell: Any) -> Any:
+        """A cell that was selected `in_full`."""
+        return as_written(cell) if cell is not None and self.kinds[name] == "float32" else cell
+
     @cached_property
     def all_exact(self) -> list[Sql]:
         return [self.exact(name).label(name) for name in self.types]

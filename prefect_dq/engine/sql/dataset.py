@@ -44,7 +44,6 @@ from prefect_dq.model.kinds import (
     ISO_TIME,
     TIMES,
     Kind,
-    as_written,
     kind_of_value,
     require_comparable,
     sort_of,
@@ -250,7 +249,7 @@ class SqlDataset(Dataset):
 
     def identify(self, key: Key) -> Key:
         def known_as(name: str | None, value: Any) -> object:
-            return as_written(value) if name and value is not None and self.kind(name) == "float32" else value
+            return self.columns.as_stored(name, value) if name else value
 
         return tuple(map(known_as, self._key_columns, key))
 

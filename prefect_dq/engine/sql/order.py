@@ -6,17 +6,15 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-import numpy as np
 import sqlalchemy as sa
 from attrs import frozen
 
 from prefect_dq.compat.gx_metrics import Metric
 from prefect_dq.dialects.base import ONE, ZERO
 from prefect_dq.dialects.server import Sql
-from prefect_dq.engine.pushdown.dataset import QUANTILE_RANKS, Key, ranks_around
+from prefect_dq.engine.pushdown.dataset import QUANTILE_RANKS, Key, quantiles_asked, ranks_around
 from prefect_dq.engine.sql.columns import Columns
 from prefect_dq.engine.sql.statements import Grouped, constant, labelled
-from prefect_dq.model.errors import CannotEvaluate
 from prefect_dq.model.kinds import TIMES, Kind, as_written, fit
 
 _MEDIAN, _QUANTILES, OUTLIERS = "column.median", "column.quantile_values", "column.outlier_statistics"
@@ -71,13 +69,9 @@ def ordered(metric: Metric, matching: Sql, columns: Columns) -> Ordered | None:
     elif metric.name == OUTLIERS and metric.arguments["method"] == "iqr":
         shares, method = [0.25, 0.75], "linear"
     elif metric.name == _QUANTILES:
-        shares = np.asarray(metric.arguments["quantiles"], dtype=float).tolist()
-        given = metric.arguments.get("allow_relative_error")
-        method = given if given and isinstance(given, str) else "nearest"
+        shares, method = quantiles_asked(metric)
     else:
         return None
-    if method not in QUANTILE_RANKS or not all(0 <= share <= 1 for share in shares):
-        raise CannotEvaluate(f"Quantiles lie between 0 and 1, and their method is one of {', '.join(QUANTILE_RANKS)}.")
     name = metric.domain["column"]
     value = columns.dialect.as_float(columns.exact(name)) if metric.name == OUTLIERS else columns.in_full(name)
     value = value if matching is sa.true() else sa.case((matching, value))
@@ -121,7 +115,7 @@ def _by_aggregates(grouped: Grouped, sorts: Sequence[_Sort]) -> list[dict[Key, R
         return None
     found: list[dict[Key, Ranked]] = [{} for _ in sorts]
     width = len(grouped.keys)
-    for row in grouped.run(grouped.select(*lists).group_by(*grouped.keys)):
+    for row in grouped.run(grouped.aggregate(*lists)):
         key = tuple(row[:width])
         for sort, shares, values, ranked in zip(sorts, aims, row[width:], found, strict=True):
             if count := sort.counts.get(key):

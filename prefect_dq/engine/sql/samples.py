@@ -48,7 +48,7 @@ def add_samples(
     def fetch(key: Sequence[str], some: Sequence[Search]) -> None:
         names = list(dict.fromkeys([*key, *(name for search in some for name in search.names(columns))]))
         try:
-            found = _first_rows(some, grouped, {name: columns.exact(name) for name in names})
+            found = _first_rows(some, grouped, names, columns)
         except sa.exc.SQLAlchemyError:
             if not key:
                 raise
@@ -72,13 +72,14 @@ def add_samples(
 
 
 def _first_rows(
-    searches: Sequence[Search], grouped: Grouped, cells: Mapping[str, Sql]
+    searches: Sequence[Search], grouped: Grouped, names: Sequence[str], columns: Columns
 ) -> dict[tuple[Search, Key], list[Row]]:
     width, start = len(grouped.keys), len(grouped.keys) + len(searches)
     numbered: dict[tuple[Search, Key], dict[int, Row]] = defaultdict(dict)
     mosts = [search.most for search in searches]
-    for row in grouped.run(_statement(searches, grouped, list(cells.values()))):
-        key, named = tuple(row[:width]), dict(zip(cells, row[start:], strict=True))
+    for row in grouped.run(_statement(searches, grouped, list(map(columns.in_full, names)))):
+        key = tuple(row[:width])
+        named = {name: columns.as_stored(name, cell) for name, cell in zip(names, row[start:], strict=True)}
         for search, most, number in zip(searches, mosts, row[width:start], strict=True):
             if 0 < number <= most:
                 numbered[search, key][number] = named

@@ -31,6 +31,11 @@ class Grouped:
         """The keys, and then these."""
         return self.rows.add_columns(*labelled([*self.keys, *values]))
 
+    def aggregate(self, *values: Sql) -> Select:
+        """A row for each partition."""
+        more = (one for pair in zip(self.keys, self.kinds, strict=True) for one in self.dialect.tie_breakers(*pair))
+        return self.select(*values).group_by(*self.keys, *more)
+
     def split(self, rows: sa.Subquery) -> tuple[list[Sql], list[Sql]]:
         """Its keys, and its other columns."""
         columns: list[Sql] = list(rows.c)

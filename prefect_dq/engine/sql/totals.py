@@ -232,8 +232,7 @@ def fused(grouped: Grouped, columns: Columns, wanted: Mapping[Slot, Total], capp
     width = len(grouped.keys)
 
     def together(slots: Sequence[Slot]) -> None:
-        statement = grouped.select(sa.func.count(), *(wanted[slot].expression for slot in slots))
-        statement = statement.group_by(*grouped.keys)
+        statement = grouped.aggregate(sa.func.count(), *(wanted[slot].expression for slot in slots))
         for row in grouped.run(statement.limit(limits.PARTITIONS + 1) if width and capped else statement):
             known = totals.setdefault(tuple(row[:width]), {ROWS: row[width]})
             for slot, value in zip(slots, row[width + 1 :], strict=True):

@@ -32,7 +32,8 @@ def is_in_set(metric: Metric, columns: Columns) -> Sql:
 
 
 def value_counts(metric: Metric, matching: Sql, grouped: Grouped, columns: Columns) -> Counts:
-    value = columns.exact(metric.domain["column"])
+    name = metric.domain["column"]
+    value = columns.in_full(name)
     rows = grouped.select(value).where(matching, value.is_not(None))
     if metric.name == _NOT_IN_SET:
         rows = rows.where(columns.on_relation(~is_in_set(metric, columns)))
@@ -46,5 +47,5 @@ def value_counts(metric: Metric, matching: Sql, grouped: Grouped, columns: Colum
         counted = sa.select(*keys, value, count).where(place <= constant(int(metric.arguments.get("limit") or _SHOWN)))
     found: Counts = defaultdict(list)
     for *key, cell, times in grouped.run(counted.order_by(value)):
-        found[tuple(key)].append((cell, times))
+        found[tuple(key)].append((columns.as_stored(name, cell), times))
     return found
