@@ -1,14 +1,16 @@
 from datetime import datetime
+from functools import partial
 
 import pytest
 import sqlalchemy as sa
 
-from prefect_dq import DataQualityError, SqlTable
+from prefect_dq import DataQualityError, ProjectError, SqlTable
 from prefect_dq.model import limits
 from prefect_dq.model.partitions import Partitioning, PartitionKey
 from prefect_dq.sources import Batch
+from tests.back_ends.duckdb import connect
 from tests.servers.databases import run_sql
-from tests.sql.tables import brief, check, expect, make_table, values
+from tests.sql.tables import brief, check, expect, make_table, rows_query, values
 
 FUSABLE = [
     values("not_be_null"),
@@ -99,3 +101,33 @@ def test_what_cannot_partition_is_refused(sqlite_url, monkeypatch):
     monkeypatch.setattr(limits, "PARTITIONS", 2)
     with pytest.raises(DataQualityError, match="more than 2 partitions"):
         found(table, partition_by="x")
+
+
+SPANS = [
+    ("mariadb", "TIME", "'01:30:00'", True),
+    ("mariadb", "TIME", "'100:30:00'", True),
+    ("postgresql", "INTERVAL", "'1 month'", True),
+    ("postgresql", "INTERVAL", "'1 year'", False),
+    ("postgresql", "TIME", "'01:30:00'", True),
+    ("sqlite", "TIME", "'01:30'", True),
+    pytest.param("duckdb", "INTERVAL", "'1 month'", True, marks=pytest.mark.back_end),
+    pytest.param("duckdb", "TIME", "'01:30:00'", True, marks=pytest.mark.back_end),
+]
+
+
+@pytest.mark.parametrize(("database", "declared", "key", "is_found"), SPANS)
+def test_a_partition_of_a_duration_or_time_of_day_never_seems_empty(database, declared, key, is_found, request):
+    url = request.getfixturevalue(f"{database}_url")
+    making = f"CREATE TABLE t (k {declared}, x INT); INSERT INTO t VALUES ({key}, 1), ({key}, 2), ({key}, 99)"
+    if database == "duckdb":
+        with connect(sa.make_url(url).database) as connection:
+            connection.execute(making)
+    else:
+        run_sql(url, *making.split(";"))
+    far = expect("column_value_z_scores_to_be_less_than", "x", threshold=1, double_sided=True)
+    run = partial(check, SqlTable(url, "t"), far, rows_query("SELECT * FROM {batch} WHERE x > 50"), partition_by="k")
+    if is_found:
+        assert [brief(one) for one in run().validations] == [["failed:1", "failed"]]
+    else:
+        with pytest.raises(ProjectError, match="Cast the column to text"):
+            run()

@@ -245,7 +245,23 @@ class SqlDataset(Dataset):
         self._key_columns.append(None if key.part else name)
         if key.part:
             return self._translation.part_of_time(key.part, sa.column(name))
+        if self.kind(name) in ("duration", "time of day"):
+            self._require_found_again(name)
         return self.columns.in_full(name)
+
+    def _require_found_again(self, name: str) -> None:
+        """A driver may change such a value, as a year into 365 days. Its partition would seem empty, and pass."""
+        value = self.columns.in_full(name)
+        present = sa.select(value).select_from(self.rows).where(value.is_not(None))
+        found = list(self.rows_of(present.distinct().limit(limits.PARTITIONS + 1)).scalars())
+        others = present.where(value.not_in([self._bound(name, one) for one in found]))
+        if 0 < len(found) <= limits.PARTITIONS and self.rows_of(others.limit(1)).first():
+            raise CannotEvaluate(f"The driver changes some values of {name!r}. Cast the column to text in a query.")
+
+    def _bound(self, name: str | None, value: object) -> Sql:
+        """SQLAlchemy would send a duration as a time since 1970 to most databases."""
+        is_plain = name is None or self.kind(name) not in ("other", "duration")
+        return sa.literal(value) if is_plain else sa.type_coerce(value, sa.types.NullType())
 
     def identify(self, key: Key) -> Key:
         def known_as(name: str | None, value: Any) -> object:
@@ -257,8 +273,7 @@ class SqlDataset(Dataset):
         """True for the rows of one partition."""
         tests = []
         for expression, name, value in zip(self.keys, self._key_columns, key, strict=True):
-            is_plain = name is None or self.kind(name) != "other"
-            bound = sa.literal(value) if is_plain else sa.type_coerce(value, sa.types.NullType())
+            bound = self._bound(name, value)
             tests.append(expression.is_(None) if value is None else expression == bound)
             if name and isinstance(value, str) and self.columns.dialect.exact_hinders_index:
                 tests.append(sa.column(name) == bound)  # which, unlike the exact test, can use an index
