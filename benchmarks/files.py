@@ -33,7 +33,7 @@ def bare_separators(table, folder):
         raise AssertionError("The row of bare separators is not null.")
     others = frame.drop(index=middle).reset_index(drop=True).astype(expected.dtypes)
     pd.testing.assert_frame_equal(others, expected, check_exact=True)
-    return f"Reading {ROWS:,} rows of CSV with one row of bare separators", "The clean file", ours, theirs, 1 / 1.5
+    return f"Reading {ROWS:,} rows of CSV with one row of bare separators", "the clean file", ours, theirs, 1 / 1.5
 
 
 def json_lines(table, folder):

@@ -64,7 +64,8 @@ def _in_postgresql(url: str) -> Row:
 
 
 def _ours(orders: object, references: dict[str, object]) -> Counts:
-    found = validate.fn(orders, SUITE, references=references, on_failure="continue").validations[0].results[0].result
+    report = validate.fn(orders, SUITE, references=references, on_failure="continue", explain=False)
+    found = report.validations[0].results[0].result
     commonest = [(one["value"], one["count"]) for one in found["partial_unexpected_counts"]]
     return found["element_count"], found["unexpected_count"], commonest
 
@@ -73,4 +74,4 @@ def _compared(work: str, against: str, ours: Callable[[], Counts], by_hand: Call
     (our_seconds, found), (their_seconds, expected) = in_turns(ours, by_hand)
     if found != expected:
         raise AssertionError(f"{work} gives {found}, and {against} gives {expected}")
-    return work, against, our_seconds, their_seconds, 1 / 1.3
+    return f"{work}, `explain=False`", against, our_seconds, their_seconds, 1 / 1.3

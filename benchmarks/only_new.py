@@ -54,7 +54,7 @@ def compared(folder, stores, per_file, repeats):
     if (new.status, new.checked_earlier, read) != (full.status, FILES - NEW, [NEW * ROWS, FILES * ROWS]):
         raise AssertionError(f"{new} and {full} read {read} rows.")
     way = "each by itself" if per_file else "as one table"
-    return f"`only_new`: {FILES:,} Parquet files of {ROWS:,} rows {way}, {NEW} new", "Our full run", ours, theirs, 20
+    return f"`only_new`: {FILES:,} Parquet files of {ROWS:,} rows {way}, {NEW} new", "our full run", ours, theirs, 20
 
 
 def rows():

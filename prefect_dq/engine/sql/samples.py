@@ -107,7 +107,8 @@ def _statement(searches: Sequence[Search], grouped: Grouped, cells: Sequence[Sql
 
 def _flagged(searches: Sequence[Search], grouped: Grouped, values: Sequence[Sql]) -> sa.Subquery:
     """The rows that pass some test, with a flag for each."""
-    frequent = [one for one in searches if not one.alike and one.counts.get((), 0) > _FREQUENT]
+    fewest = _FREQUENT if len(searches) > 1 else 0  # a lone search shares no scan, so it may as well stop early
+    frequent = [one for one in searches if not one.alike and one.counts.get((), 0) > fewest]
     parts: list[Select] = []
     for search in frequent:
         first = grouped.select(*(ONE if one is search else ZERO for one in searches), *values).where(search.test)
