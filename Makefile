@@ -25,7 +25,7 @@ lint: .venv/.with-back-ends
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.with-dev .venv/.with-bench .servers/datacompy/.ready .servers/peers/.ready  ## Print the table of docs/performance.md
+bench: .venv/.with-back-ends .venv/.with-bench .servers/datacompy/.ready .servers/peers/.ready  ## Print the table of docs/performance.md
 	$(BIN)/python -m compileall -q prefect_dq
 	$(BIN)/python -m benchmarks $(ONLY)
 

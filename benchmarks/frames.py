@@ -32,7 +32,7 @@ def usual_sizes():
     suite, small, large = mixed_suite(), trips(10_000), trips(5_000_000)
     yield "10,000 rows, repeated", GX, *side_by_side(small, suite, 7), 10
     yield "10,000 rows, first use of the suite", GX, *side_by_side(small, suite, 5, first_use=True), 3
-    yield "5 million rows in pandas", GX, *side_by_side(large, suite, 3), 15
+    yield "5 million rows in pandas", GX, *side_by_side(large, suite, 3), 30
     (splitting, _), (validating, _), (copying, _) = in_turns(
         lambda: split_rows.fn(large, suite, max_bad_fraction=1, on_failure="continue"),
         lambda: ours(large, suite),
