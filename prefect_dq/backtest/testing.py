@@ -16,8 +16,8 @@ from prefect_dq.model.options import Options
 from prefect_dq.model.partitions import PartitionBy
 from prefect_dq.model.report import RunStatus, Severity, Validation
 from prefect_dq.model.report.findings import partition_name
-from prefect_dq.model.report.masking import Sensitive
-from prefect_dq.model.report.sentences import title
+from prefect_dq.model.report.requirements import title
+from prefect_dq.model.report.sensitive import Sensitive
 from prefect_dq.model.report.text import prose
 from prefect_dq.run.explaining import nameable
 from prefect_dq.run.jobs import ProjectFolder, Run, own_partitioning, partitioned, suite_run

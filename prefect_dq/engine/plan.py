@@ -24,8 +24,7 @@ from prefect_dq.engine.references import foreign_key  # noqa: F401 - which regis
 from prefect_dq.engine.row_rule import ExpectRowsToSatisfy, columns_of, rule_in
 from prefect_dq.model.errors import CannotEvaluate, ProjectError, did_you_mean
 from prefect_dq.model.kinds import Cell
-from prefect_dq.model.polars_rule import as_text
-from prefect_dq.model.suite import ExpectationSpec, Suite
+from prefect_dq.model.suite import ExpectationSpec, Suite, as_text
 
 _RESULT_FORMATS = ("BOOLEAN_ONLY", "BASIC", "SUMMARY", "COMPLETE")
 _CELL_ARGUMENTS = ("value_set", "value_pairs_set", "min_value", "max_value")

@@ -9,7 +9,7 @@ from prefect_dq.compat.gx import MulticolumnMapExpectation, pydantic
 from prefect_dq.engine.condition_parser import parse_rule
 from prefect_dq.engine.conditions import Condition, columns_in
 from prefect_dq.model.errors import CannotEvaluate
-from prefect_dq.model.polars_rule import PolarsRule, as_text
+from prefect_dq.model.suite import PolarsRule, as_text
 
 RULE_METRIC = "multicolumn_values.satisfy_rule"
 BROKEN_ROWS, JUDGED_ROWS = f"{RULE_METRIC}.condition", f"{RULE_METRIC}.filtered_row_count"

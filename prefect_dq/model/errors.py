@@ -68,7 +68,8 @@ class NeedsGx(Exception):
 @contextmanager
 def masked_errors(sensitive: Collection[str]) -> Iterator[None]:
     """Our errors quote no cell, but they name files, and a folder such as `email=...` holds a value."""
-    from prefect_dq.model.report.masking import Sensitive, masked_folders
+    from prefect_dq.model.report.masking import masked_folders
+    from prefect_dq.model.report.sensitive import Sensitive
 
     try:
         yield

@@ -1,13 +1,25 @@
 """A suite as plain data in the GX 1.x shape, whatever it was read from."""
 
+import hashlib
+import re
+import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from attrs import field, frozen
+
+if TYPE_CHECKING:
+    import polars as pl
 
 # The key in a suite's, an expectation's or a stored result's `meta` that holds what GX has no field for.
 META_KEY = "prefect_dq"
 KEEPS_TOLERATED_ROWS = "keep_tolerated_rows"
+MUTE = "muted_until"
+# Python reads other forms too, such as 20260301 and 2026-W09.
+DATE_PATTERN = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
 COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list")
 
 Json: TypeAlias = "Mapping[str, Json] | Sequence[Json] | str | int | float | bool | None"
@@ -55,3 +67,59 @@ def own_meta(meta: Mapping[str, Any]) -> Mapping[str, Any]:
     """What a suite's or an expectation's `meta` holds under our key."""
     own = meta.get(META_KEY)
     return own if isinstance(own, Mapping) else {}
+
+
+# What `meta` says of the care of a check: who owns it, and until when its failure is muted.
+
+
+def owner_in(meta: Mapping[str, object]) -> str | None:
+    """Only a name is an owner, since `meta` may hold anything."""
+    owner = meta.get("owner")
+    return str(owner).strip() or None if isinstance(owner, str) or type(owner) is int else None
+
+
+def last_muted_day(meta: Mapping[str, object]) -> date | None:
+    given = meta.get(MUTE)
+    with suppress(ValueError):
+        if isinstance(given, str | date) and re.match(DATE_PATTERN, str(given)):
+            return date.fromisoformat(str(given))
+    return None
+
+
+def is_muted(meta: Mapping[str, object]) -> bool:
+    """By the real clock, whatever time a run stands for."""
+    last = last_muted_day(meta)
+    return last is not None and datetime.now(UTC).date() <= last
+
+
+def mistake_in_mute(meta: Mapping[str, object]) -> str | None:
+    if MUTE not in meta:
+        misspelt = (key for key in meta if get_close_matches(str(key).lower(), [MUTE], cutoff=0.87))
+        return next((f"The key `{key}` in `meta` mutes nothing. Did you mean {MUTE!r}?" for key in misspelt), None)
+    if last_muted_day(meta) is None:
+        return f"`{MUTE}` in `meta` is not a date. Write the last day of the mute as YYYY-MM-DD, with no time."
+    return None
+
+
+class PolarsRule(str):
+    """A Polars expression in a suite, as text that GX and reports can hold and compare."""
+
+    expression: "pl.Expr"
+
+    def __new__(cls, expression: "pl.Expr") -> "PolarsRule":
+        text = str(expression)
+        # Polars leaves out parts of long lists and texts, and names and histories must still tell two rules apart.
+        if "…" in text or "Series" in text:
+            text += f" #{hashlib.sha256(expression.meta.serialize()).hexdigest()[:8]}"
+        rule = super().__new__(cls, text)
+        rule.expression = expression
+        return rule
+
+    def __reduce__(self) -> tuple[type, tuple["pl.Expr"]]:
+        return PolarsRule, (self.expression,)
+
+
+def as_text(argument: object) -> object:
+    """Anything but a Polars expression is returned as it is."""
+    polars = sys.modules.get("polars")
+    return PolarsRule(argument) if polars and isinstance(argument, polars.Expr) else argument

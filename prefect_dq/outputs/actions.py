@@ -18,8 +18,7 @@ from prefect_dq.model.report import SEVERITIES, Report, Result
 from prefect_dq.model.report.text import digest, visible
 from prefect_dq.model.suite import COLUMN_ARGUMENTS, Document, Json
 from prefect_dq.outputs import sending
-from prefect_dq.outputs.audience import EVERYONE
-from prefect_dq.outputs.message import Message, message_of, shortened
+from prefect_dq.outputs.message import EVERYONE, Message, message_of, shortened
 from prefect_dq.outputs.names import fresh_part
 from prefect_dq.outputs.sending import Attempt, send
 from prefect_dq.outputs.stored_json import dump

@@ -5,11 +5,9 @@ from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from prefect_dq.model.report import Report, Result, Validation
+from prefect_dq.model.report.evidence import explanation, mute, same_rows, sample_lines, standing
 from prefect_dq.model.report.findings import ResultGroup, finding, partition_name
-from prefect_dq.model.report.remarks import mute, same_rows, standing
-from prefect_dq.model.report.sample_rows import sample_lines
-from prefect_dq.model.report.segments import explanation
-from prefect_dq.model.report.sentences import describe, subject
+from prefect_dq.model.report.requirements import describe, subject
 from prefect_dq.model.report.text import counted, prose, unstyled, visible
 
 

@@ -14,19 +14,16 @@ from attrs import evolve, field, frozen
 
 from prefect_dq.compat.blocks import services_of
 from prefect_dq.model.as_of import stands_for
-from prefect_dq.model.care import owner_in
 from prefect_dq.model.errors import ProjectError
 from prefect_dq.model.options import Options
 from prefect_dq.model.report import Report, Validation
 from prefect_dq.model.report.text import digest
-from prefect_dq.model.suite import Document
+from prefect_dq.model.suite import Document, owner_in
 from prefect_dq.outputs import sending
-from prefect_dq.outputs.audience import REST, Audience
-from prefect_dq.outputs.message import Message, message_of, shortened
+from prefect_dq.outputs.message import REST, Audience, Message, message_of, shortened
 from prefect_dq.outputs.names import Dataset, datasets_of
 from prefect_dq.outputs.sending import Attempt
-from prefect_dq.outputs.store import ResultStore, Runs
-from prefect_dq.outputs.timeline import in_order
+from prefect_dq.outputs.store import ResultStore, Runs, in_order
 from prefect_dq.storage import Location, NotFound
 
 if TYPE_CHECKING:

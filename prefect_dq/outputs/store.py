@@ -14,8 +14,7 @@ from attrs import evolve, frozen
 from prefect_dq.model.as_of import stands_for
 from prefect_dq.model.errors import SourceError
 from prefect_dq.model.report import Report, Validation
-from prefect_dq.model.report.large_sets import LargeSets
-from prefect_dq.model.report.results import with_sets_once
+from prefect_dq.model.report.results import LargeSets, with_sets_once
 from prefect_dq.model.report.text import digest
 from prefect_dq.model.suite import META_KEY, Document
 from prefect_dq.outputs import stored_json
@@ -171,6 +170,22 @@ class ResultStore:
     @property
     def _journal_file(self) -> Location:
         return self.location.child(_INDEX_FOLDER, "latest")
+
+
+def in_order(runs: Runs, started_before: datetime) -> Runs:
+    """By the times that they stand for, latest first. After a backfill, that is not the order of their starts.
+
+    A rerun for the same time replaces the first run.
+    """
+    started = [(one.started_at or time, one) for time, one in runs]
+    timed = [(stands_for(one.as_of, start), start, one) for start, one in started if start < started_before]
+    timed.sort(key=lambda entry: entry[:2], reverse=True)
+    last_starts: dict[tuple[datetime, str], datetime] = {}
+    return [(time, one) for time, start, one in timed if last_starts.setdefault((time, _batch(one)), start) == start]
+
+
+def _batch(validation: Validation) -> str:
+    return repr((validation.asset, validation.identifiers))
 
 
 def _series_of(validation: Validation) -> Iterator[tuple[str, Mapping[str, object] | None]]:

@@ -9,8 +9,8 @@ from importlib.metadata import version
 from typing import NamedTuple
 
 from prefect_dq.model.report import SEVERITIES, Quarantine, Report, Result, RunStatus, Segment, Validation, worst
-from prefect_dq.model.report.large_sets import LargeSets
-from prefect_dq.model.report.sentences import condition
+from prefect_dq.model.report.requirements import condition
+from prefect_dq.model.report.results import LargeSets
 from prefect_dq.model.report.text import MASK, digest, is_number
 from prefect_dq.model.suite import META_KEY, Document, named_columns
 from prefect_dq.outputs.names import stamp, time_of

@@ -8,11 +8,10 @@ from rich.console import Console
 from rich.text import Text as Styled
 
 from prefect_dq.model.report import Report
+from prefect_dq.model.report.evidence import explanation, note, same_rows, sample_lines, standing
 from prefect_dq.model.report.findings import ResultGroup, Section, finding, partition_name, sections, trend
-from prefect_dq.model.report.remarks import note, same_rows, standing
-from prefect_dq.model.report.sample_rows import sample_lines
-from prefect_dq.model.report.segments import explanation
-from prefect_dq.model.report.sentences import describe, problems, reading, set_aside, tally, verdict
+from prefect_dq.model.report.requirements import describe
+from prefect_dq.model.report.sentences import problems, reading, set_aside, tally, verdict
 from prefect_dq.model.report.text import Code, Text, counted, duration, prose, text, unstyled, visible
 
 _STYLES = {

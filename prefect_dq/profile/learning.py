@@ -7,7 +7,7 @@ from attrs import evolve
 from prefect_dq.engine.column_types import REPEATED
 from prefect_dq.model.errors import ProjectError, did_you_mean
 from prefect_dq.model.kinds import NUMBERS, TIMES
-from prefect_dq.model.report.masking import Sensitive, renamed_by
+from prefect_dq.model.report.sensitive import Sensitive, renamed_by
 from prefect_dq.model.report.text import counted
 from prefect_dq.model.suite import META_KEY, ExpectationSpec, Suite
 from prefect_dq.profile import categories, numbers, structure

@@ -8,9 +8,8 @@ from attrs import evolve, frozen
 
 from prefect_dq.engine.parameters import has_parameter
 from prefect_dq.engine.plan import problem_with
-from prefect_dq.model.care import MUTE, is_muted, last_muted_day, mistake_in_mute, owner_in
 from prefect_dq.model.errors import DataQualityError, ProjectError
-from prefect_dq.model.suite import ExpectationSpec, Suite
+from prefect_dq.model.suite import MUTE, ExpectationSpec, Suite, is_muted, last_muted_day, mistake_in_mute, owner_in
 from prefect_dq.project import read_validations
 from prefect_dq.project.assets import check_supported, path_key
 from prefect_dq.project.checkpoints import Checkpoint, ValidationSpec, build_validations

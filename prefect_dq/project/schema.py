@@ -7,10 +7,9 @@ from inspect import cleandoc
 
 from prefect_dq.compat import gx
 from prefect_dq.engine import plan  # noqa: F401 - which registers our own types
-from prefect_dq.model.care import DATE_PATTERN, MUTE
 from prefect_dq.model.report import SEVERITIES
 from prefect_dq.model.report.text import digest
-from prefect_dq.model.suite import Document
+from prefect_dq.model.suite import DATE_PATTERN, MUTE, Document
 from prefect_dq.project.suites import SUITE_KEYS, ignored_arguments
 
 SCHEMA_FILE = "suite.schema.json"  # in the project's folder, where no store takes it for a suite

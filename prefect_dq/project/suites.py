@@ -7,9 +7,8 @@ from typing import Any
 
 from prefect_dq.compat import gx_objects
 from prefect_dq.model.errors import ProjectError
-from prefect_dq.model.polars_rule import as_text
 from prefect_dq.model.report.text import digest
-from prefect_dq.model.suite import META_KEY, Document, ExpectationSpec, Suite
+from prefect_dq.model.suite import META_KEY, Document, ExpectationSpec, Suite, as_text
 from prefect_dq.project.documents import checked, either, entry, naming, refuse_misspelt, refuse_unknown, without
 
 _SEVERITIES = ("critical", "warning", "info")

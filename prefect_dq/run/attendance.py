@@ -10,10 +10,10 @@ from attrs import evolve, field, frozen
 
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.over_time import USUAL_RUNS
-from prefect_dq.model.care import owner_in
 from prefect_dq.model.errors import SourceError
 from prefect_dq.model.report import Result, Validation
 from prefect_dq.model.report.text import digest
+from prefect_dq.model.suite import owner_in
 from prefect_dq.outputs.names import day_of, lasting, moment_of, stamp, time_of, undated
 from prefect_dq.outputs.store import ResultStore
 from prefect_dq.run.delivery import result_store

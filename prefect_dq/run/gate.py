@@ -13,12 +13,11 @@ from typing import Any
 from attrs import evolve
 
 from prefect_dq.engine.check import Check
-from prefect_dq.model.care import owner_in
 from prefect_dq.model.errors import DataQualityError, ProjectError, SourceError, did_you_mean, masked_errors
 from prefect_dq.model.options import Folder, Options, as_names
 from prefect_dq.model.report import Quarantine, Report
 from prefect_dq.model.report.results import PIPELINE
-from prefect_dq.model.suite import Suite, is_suite_name, own_meta
+from prefect_dq.model.suite import Suite, is_suite_name, own_meta, owner_in
 from prefect_dq.project import Project, find_project_root, load_suite
 from prefect_dq.run.delivery import Readers, require_deliverable
 from prefect_dq.run.execution import checks_of

@@ -13,12 +13,10 @@ from prefect_dq.engine.matching.run import is_match
 from prefect_dq.engine.outcome import Outcome, Parting, renumbered
 from prefect_dq.engine.references.foreign_key import is_foreign_key
 from prefect_dq.formats.writers import write_batches
-from prefect_dq.model.care import is_muted
 from prefect_dq.model.errors import DataQualityError, ProjectError, masked_errors
 from prefect_dq.model.report import Quarantine, Report, Result, Validation, worst
-from prefect_dq.model.report.reasons import reasons
-from prefect_dq.model.report.sentences import subject
-from prefect_dq.model.suite import KEEPS_TOLERATED_ROWS, own_meta
+from prefect_dq.model.report.requirements import reasons, subject
+from prefect_dq.model.suite import KEEPS_TOLERATED_ROWS, is_muted, own_meta
 from prefect_dq.outputs.names import segment
 from prefect_dq.run.delivery import require_deliverable
 from prefect_dq.run.execution import checks_of, report_of

@@ -8,10 +8,9 @@ from attrs import evolve
 
 from prefect_dq.model.as_of import stands_for
 from prefect_dq.model.report import Report, Result, Validation
-from prefect_dq.model.report.large_sets import LargeSets
+from prefect_dq.model.report.results import LargeSets
 from prefect_dq.outputs.names import Dataset, datasets_of
-from prefect_dq.outputs.store import ResultStore, Runs
-from prefect_dq.outputs.timeline import in_order
+from prefect_dq.outputs.store import ResultStore, Runs, in_order
 
 _GLANCE = 4  # the batches that are unpacked at first
 

@@ -7,21 +7,13 @@ from attrs import evolve
 
 from prefect_dq.engine.outcome import Outcome, json_value
 from prefect_dq.engine.parameters import has_parameter
-from prefect_dq.model.care import is_muted, last_muted_day, mistake_in_mute, owner_in
 from prefect_dq.model.errors import CannotEvaluate, SourceError
 from prefect_dq.model.options import Options
 from prefect_dq.model.report import Result, RunStatus, Validation
-from prefect_dq.model.report.masking import (
-    Memo,
-    Sensitive,
-    kept_private,
-    known_columns,
-    mask,
-    reference_key,
-    renamed_by,
-)
+from prefect_dq.model.report.masking import Memo, kept_private, known_columns, mask, reference_key
 from prefect_dq.model.report.results import FOREIGN_KEY, RECONCILIATION
-from prefect_dq.model.suite import ExpectationSpec, Suite
+from prefect_dq.model.report.sensitive import Sensitive, renamed_by
+from prefect_dq.model.suite import ExpectationSpec, Suite, is_muted, last_muted_day, mistake_in_mute, owner_in
 from prefect_dq.run.jobs import Job, Run, sensitive_columns
 from prefect_dq.run.references import References
 

@@ -5,7 +5,7 @@ import traceback
 import pandas as pd
 
 from prefect_dq import run_checkpoint
-from prefect_dq.model.report.anchors import anchor
+from prefect_dq.model.report.findings import anchor
 
 CELL = 987654
 GOOD = pd.DataFrame({"fare": [5, 7, 9]})

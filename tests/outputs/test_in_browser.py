@@ -6,7 +6,7 @@ import pytest
 from attrs import evolve
 
 from prefect_dq.model.report import Segment
-from prefect_dq.model.report.anchors import anchor
+from prefect_dq.model.report.findings import anchor
 from prefect_dq.outputs.docs import open_store, state
 from prefect_dq.outputs.names import run_key
 from tests.report.examples import HOSTILE, START, anomaly, failure, hostile_report, report, result, validation

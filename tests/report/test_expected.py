@@ -1,6 +1,6 @@
 import pytest
 
-from prefect_dq.model.report.expected import expected, unlike
+from prefect_dq.model.report.findings import expected, unlike
 from prefect_dq.model.report.text import unstyled
 
 

@@ -3,7 +3,8 @@ import pickle
 import pytest
 
 from prefect_dq.model.report.findings import finding, sections
-from prefect_dq.model.report.sentences import LONGEST_MESSAGE, TEMPLATES, describe, failure_message, headline
+from prefect_dq.model.report.requirements import TEMPLATES, describe
+from prefect_dq.model.report.sentences import LONGEST_MESSAGE, failure_message, headline
 from prefect_dq.model.report.text import unstyled
 from tests.report.examples import anomaly, failure, report, result, validation
 
@@ -59,7 +60,7 @@ def test_every_type_of_gx_has_a_sentence_that_uses_its_real_arguments():
 
     from great_expectations.expectations.registry import _registered_expectations
 
-    from prefect_dq.model.report.sentences import CLAUSES
+    from prefect_dq.model.report.requirements import CLAUSES
 
     core = {name: kind for name, kind in _registered_expectations.items() if kind.__module__.startswith("great_exp")}
     assert len(core) >= 59

@@ -1,17 +1,15 @@
 """A report regrouped for reading: each expectation once, with what it found. This may show cell values."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
-from itertools import islice
+from typing import Any
 
 from attrs import evolve, field, frozen
 
 from prefect_dq.model.as_of import in_words
-from prefect_dq.model.report.expected import Why, expected
-from prefect_dq.model.report.relations import differences, mismatch, orphans
+from prefect_dq.model.report.relations import mismatch
 from prefect_dq.model.report.results import (
-    FOREIGN_KEY,
     RECONCILIATION,
     ROW_RULE,
     SEVERITIES,
@@ -24,6 +22,7 @@ from prefect_dq.model.report.results import (
 from prefect_dq.model.report.text import (
     Text,
     counted,
+    digest,
     is_number,
     join,
     prose,
@@ -42,6 +41,15 @@ _READING_ORDER = ("failed", "errored", "muted", "skipped", "passed")
 _COUNT_NULLS = ("expect_column_values_to_be_null", "expect_column_values_to_not_be_null")
 
 _BLOCKS = "▁▂▃▄▅▆▇█"
+_DAYS = ("Mondays", "Tuesdays", "Wednesdays", "Thursdays", "Fridays", "Saturdays", "Sundays")
+_ALARMS = {
+    ("stalled", "grew"): "it always grew, and has stood still for three runs or more",
+    ("stalled", "changed"): "it nearly always changed, and has stood still for three runs or more",
+    ("leak", "sunk"): "it has sunk too far below its earlier level",
+    ("leak", "risen"): "it has risen too far above its earlier level",
+}
+
+Why = Mapping[str, Any]  # the reasons for a band, as engine/band.py gives them
 
 
 @frozen(eq=False)
@@ -156,6 +164,15 @@ def sections(validations: Iterable[Validation]) -> list[Section]:
     return sorted(found, key=lambda section: _trouble(section.status))
 
 
+def anchor(suite: str, asset: str, position: int | None = None) -> str:
+    """The place on a run's page of a suite on an asset, or of its result at `position` in `Validation.results`.
+
+    Messages that were sent link to it, so it can never change.
+    """
+    dataset = "d" + digest(f"{suite}\n{asset}", 6)
+    return dataset if position is None else f"{dataset}-{position + 1}"
+
+
 def _unexpected_rows(result: Result) -> tuple[int, int] | None:
     """How many rows broke a row-level expectation, and how many it looked at (0 when that is not known)."""
     found = result.result
@@ -207,7 +224,7 @@ def _reading_order(check: ResultGroup) -> tuple[int, int, int]:
     return _READING_ORDER.index("muted" if check.muted else check.status), -severity, check.position
 
 
-# What an expectation found: counts, observed values, samples and history. These may show cell values.
+# What an expectation found: counts, observed values and history. These may show cell values.
 
 
 @frozen
@@ -314,31 +331,6 @@ def brief_finding(result: Result) -> str:
     return value(_tidy(observed, result)) if is_number(observed) else "failed"
 
 
-def samples(check: ResultGroup, most: int = 5) -> list[Text]:
-    """Lines that show what broke the expectation."""
-    if check.result.type == RECONCILIATION:
-        several = len(check.outcomes) > 1
-        return differences([(partition_name(one) if several else "", result) for one, result in check.deciding], most)
-    commonest = orphans(check.results, most) if check.result.type == FOREIGN_KEY else ()
-    return [line] if (line := commonest or _distinct_offenders(check, most)) else []
-
-
-def _distinct_offenders(check: ResultGroup, most: int) -> Text:
-    distinct: dict[str, None] = {}
-    for item in islice((item for _, result in check.outcomes for item in _offenders(result)), 500):
-        distinct[value(item)] = None
-        if len(distinct) > most:
-            return text(join(", ", list(distinct)[:most]), ", …")
-    return join(", ", distinct)
-
-
-def _offenders(result: Result) -> Iterator[object]:
-    found = result.result
-    listed = found.get("partial_unexpected_list") or found.get("unexpected_list")
-    if isinstance(listed, list | tuple) and result.type != "expect_column_values_to_not_be_null":
-        yield from listed[:50]
-
-
 def _observed(check: ResultGroup) -> Text:
     result = check.result
     if columns := _unlike_columns(result.result.get("details")):
@@ -380,3 +372,51 @@ def _tidy(observed: object, result: Result) -> object:
     if not isinstance(observed, float) or not is_number(observed):
         return observed
     return observed if rounded(observed) in result.kwargs.values() else rounded(observed)
+
+
+# What the band of a check over time expected, and why.
+
+
+def expected(low: float | None, high: float | None, why: Why) -> Text:
+    least, most = (() if edge is None else (value(rounded(edge)),) for edge in (low, high))
+    if alarm := _alarm(why):
+        bound = {"sunk": text("at least ", least), "risen": text("at most ", most)}.get(why.get("leak", ""))
+        return text(alarm, text(", so ", bound, " was expected") if bound else "")
+    if not (least and most):
+        return text("usually at least " if least else "usually at most ", least, most) if least or most else ()
+    span, peers = text(least, " to ", most), _peers(why)
+    few = " with so few rows" if why.get("few_rows") else ""
+    if change := _change(why):
+        return text(change, ", so ", span, " was expected", f" for {peers}" if peers else "", few)
+    if peers:
+        return text(f"{peers} have ", span, few)
+    return text("going by the last runs, " if why.get("wanders") else "usually ", span, few)
+
+
+def unlike(why: Why) -> str:
+    """Why a value failed, with no number that was measured."""
+    if alarm := _alarm(why):
+        return alarm
+    if "growth" in why or "step" in why:
+        return "off its trend"
+    return f"unlike other {peers}" if (peers := _peers(why)) else ""
+
+
+def _alarm(why: Why) -> str:
+    return next((words for (key, kind), words in _ALARMS.items() if why.get(key) == kind), "")
+
+
+def _peers(why: Why) -> str:
+    """The earlier runs that stood at the same point of a cycle."""
+    if "place" in why:
+        return "runs at this point of its cycle of seven"
+    day = _DAYS[why["weekday"]] if why.get("weekday") in range(7) else ""
+    return f"{day or 'runs'} at {why['hour']:02}:00" if why.get("hour") in range(24) else day
+
+
+def _change(why: Why) -> Text:
+    if not is_number(change := why.get("growth", why.get("step"))):
+        return ()
+    size = float(f"{abs(change):.2g}")
+    amount = f"{100 * size:g}%" if "growth" in why else value(size)
+    return text(f"it has {'grown' if change > 0 else 'fallen'} by about ", amount, " a run")

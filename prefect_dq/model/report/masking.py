@@ -6,30 +6,29 @@ What is kept is on an allow-list, so whatever an unknown expectation adds to its
 import hmac
 import re
 import secrets
-import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from difflib import get_close_matches
 from functools import cache, partial
 from typing import Any
 from urllib.parse import quote
 
-from attrs import evolve
+from attrs import evolve, frozen
 
-from prefect_dq.model.report.masked_places import Discretion, pattern_of
 from prefect_dq.model.report.relations import ROW_KINDS
-from prefect_dq.model.report.results import FOREIGN_KEY, RECONCILIATION, ROW_RULE, Result, Validation
-from prefect_dq.model.report.sentences import TEMPLATES
+from prefect_dq.model.report.requirements import TEMPLATES
+from prefect_dq.model.report.results import (
+    FILE,
+    FOREIGN_KEY,
+    INDEX,
+    LINE,
+    RECONCILIATION,
+    ROW,
+    ROW_RULE,
+    Result,
+    Validation,
+)
+from prefect_dq.model.report.sensitive import Sensitive
 from prefect_dq.model.report.text import MASK, is_number
-from prefect_dq.model.suite import COLUMN_ARGUMENTS, META_KEY, named_columns
-
-Path = tuple[str, ...]
-
-# Quotes around a name, and what parts a table from its column or a column from its field.
-_BETWEEN_STEPS = re.compile(r"""[.\[\]()"'`,]|__""")
-_SQL_TOKEN = re.compile(r"""'(?:[^']|'')*'|--[^\n]*|/\*.*?\*/|"[^"]*"|`[^`]*`|\w+|[(),]""", re.DOTALL)
-# An expression with no alias is named by its own text, or like this.
-_UNNAMED = re.compile(r"\?column\?|case|_c(ol)?\d+|f\d+_|")
-_ENDS_SELECT_LIST = {"from", "where", "union", "except", "intersect", "order", "limit"}
+from prefect_dq.model.suite import COLUMN_ARGUMENTS, META_KEY, Json, named_columns
 
 # Never stored: a plain digest of a partition's value could be reversed by trying every likely value.
 _PARTITION_KEY = secrets.token_bytes(32)
@@ -62,119 +61,6 @@ _RULES = {
     *("max_age", "max_ahead", "timezone", "statistic", "window", "min_runs", "deviations", "tolerance", "per"),
     "comparison_data_source_name",
 }
-
-
-# Which columns are sensitive, however a suite, a file or a query spells them.
-
-
-class Sensitive:
-    """The sensitive columns of one batch. `schema` has its columns' types, as far as they are known."""
-
-    def __init__(self, names: Iterable[str], schema: Mapping[str, str] | None = None) -> None:
-        self._schema = {_folded(name): kind for name, kind in (schema or {}).items()}
-        given = set(map(_folded, names))
-        # A name that is no column may be meant for another dataset of a gate, or be a slip that would show the values.
-        alike = (get_close_matches(name, self._schema, len(self._schema), 0.8) for name in given - self._schema.keys())
-        given.update(*(alike if self._schema else ()))
-        self._paths = set(map(_path, given))
-        words = given.union(*({path[0], path[-1]} for path in self._paths))
-        any_name = "|".join(map(re.escape, sorted(words | {quote(word, safe="") for word in words})))
-        self._word = re.compile(rf"(?<![^\W_])(?<![^\W_]_)({any_name})(?![^\W_]|_[^\W_])", re.IGNORECASE)
-        self._field = re.compile(rf"""(?<!\w)({any_name})\\?["']?\s*[:=>]""", re.IGNORECASE)
-        self.folder = re.compile(rf"(?<![^\W_])((?:{any_name})(?:(?:\.|__)[^/\\=\s]+)?)=([^/\\]*)", re.IGNORECASE)
-
-    def __contains__(self, column: object) -> bool:
-        """A field of a sensitive column is sensitive, and so is a column that has a sensitive field."""
-        if column is None:
-            return False
-        path = _path(column)
-        return any(_overlap(path, own) for own in self._paths) or self._declares_field(path)
-
-    def named_in(self, words: object) -> bool:
-        return bool(self._word.search(_folded(words)))
-
-    def spares(self, column: object) -> bool:
-        """Whether this is one of the batch's other columns. A name that a query made up could stand for anything."""
-        return column not in self and (not self._schema or _folded(column) in self._schema)
-
-    def is_field_of(self, cell: object) -> bool:
-        """Whether a nested value, or text such as JSON, has a sensitive field at any depth."""
-        match cell:
-            case str():
-                return bool(self._field.search(cell))
-            case {"key": key, "value": _} | [str(key), _] if key in self:  # an entry of an Arrow map
-                return True
-            case Mapping():
-                return any(key in self or self.is_field_of(inner) for key, inner in cell.items())
-            case [*items]:
-                return any(map(self.is_field_of, items))
-        return False
-
-    def _declares_field(self, path: Path) -> bool:
-        """Spark's samples of a struct have no names, but its type has."""
-        kind = self._schema.get(path[0], "").casefold()
-        return "<" in kind and self.is_field_of(kind) and (len(path) == 1 or bool(re.search(_nested(path[-1]), kind)))
-
-
-def renamed_by(query: str, sensitive: Collection[str], columns: Collection[str]) -> set[str]:
-    """The names that a query gives to sensitive columns, or to values that it works out from them."""
-    if not Sensitive(sensitive).named_in(query):
-        return set()
-    tokens = [token for token in _SQL_TOKEN.findall(query) if not token.startswith(("--", "/*"))]
-    # A literal may name a field, as in `payload ->> 'email'`.
-    tokens = [token for token in tokens if not token.startswith("'") or token in Sensitive(sensitive)]
-    if re.search(r"\bunion\b|\)\s*as\s*\(", " ".join(tokens), re.IGNORECASE):
-        return set(columns)  # they are matched by position, so any of them may hold the values
-    items, found = list(_selected(iter(tokens), [])), set(sensitive)
-    while True:
-        known = Sensitive(found)
-        more = {name for name, words in items if name not in known and any(word in known for word in words)}
-        more |= {name for name in columns if name not in known and (known.named_in(name) or _UNNAMED.fullmatch(name))}
-        if not more:
-            return found.difference(sensitive)
-        found |= more
-
-
-def _selected(tokens: Iterator[str], outer: list[str]) -> Iterator[tuple[str, list[str]]]:
-    """Each item of a select list before the closing bracket: its last word, which names it, and all its words."""
-    name, words, is_selecting = "", list[str](), False
-    for token in tokens:
-        if token == "(":
-            yield from _selected(tokens, words)
-        elif token == ")":
-            break
-        elif token == "," or token.lower() in ("select", *_ENDS_SELECT_LIST):
-            if is_selecting and name:
-                yield name, words
-            outer += words
-            name, words = "", []
-            is_selecting = is_selecting if token == "," else token.lower() == "select"
-        else:
-            name = token
-            words.append(token)
-    if is_selecting and name:
-        yield name, words
-    outer += words
-
-
-def _folded(name: object) -> str:
-    return unicodedata.normalize("NFKC", str(name)).strip().casefold()
-
-
-def _path(name: object) -> Path:
-    return tuple(filter(None, map(str.strip, _BETWEEN_STEPS.split(_folded(name))))) or (_folded(name),)
-
-
-def _overlap(one: Path, other: Path) -> bool:
-    short, long = sorted((one, other), key=len)
-    return any(long[start : start + len(short)] == short for start in range(len(long) - len(short) + 1))
-
-
-def _nested(field: str) -> str:
-    return rf"\b{re.escape(field)}:\s*\w+<"
-
-
-# A validation and an error without the values of those columns.
 
 
 class _Arguments:
@@ -216,10 +102,10 @@ def mask(validation: Validation, sensitive: Collection[str], memo: Memo | None =
 
     identifiers = {key: path(part) if isinstance(part, str) else part for key, part in validation.identifiers.items()}
     own = (result for result in validation.results if result.columns and all(one in columns for one in result.columns))
-    discreet = Discretion(
+    discreet = _Discretion(
         lambda column, cell: columns.spares(column) and not columns.is_field_of(cell),
         path,
-        pattern_of([*telling, *strangers, *_leaves([result.result.get("partial_unexpected_list") for result in own])]),
+        _pattern_of([*telling, *strangers, *_leaves([result.result.get("partial_unexpected_list") for result in own])]),
     )
     seen = {} if memo is None else memo.setdefault((frozenset([*sensitive, *strangers]), *schema.items()), {})
     for result in validation.results:
@@ -293,7 +179,7 @@ def _without(names: Collection[str], item: object) -> Any:
     return MASK if str(item) in names or str(item).rpartition(": ")[0] in names else item
 
 
-def _masked_result(result: Result, columns: Sensitive, discreet: Discretion, arguments: _Arguments) -> Result:
+def _masked_result(result: Result, columns: Sensitive, discreet: "_Discretion", arguments: _Arguments) -> Result:
     known = result.type in TEMPLATES
     queries = [result.kwargs[key] for key in _QUERIES if key in result.kwargs]
     pointers = (item for key, item in result.kwargs.items() if "column" in key or key == "key" or not known)
@@ -484,3 +370,51 @@ def masked_folders(words: str, columns: Sensitive) -> str:
 
 def _token(part: object) -> str:
     return f"masked-{hmac.digest(_PARTITION_KEY, ascii(part).encode(), 'sha256').hex()[:12]}"
+
+
+# The segments and the parts of places that would give a sensitive value away.
+
+
+@frozen
+class _Discretion:
+    """What one batch's segments and places may say."""
+
+    spares: Callable[[str, Json], bool]  # whether a column and its cell are free of sensitive ones
+    path: Callable[[str], str]  # masks a file's name
+    secrets: re.Pattern[str] | None  # the hidden values, which another column or a file's name may repeat
+
+    def __call__(self, result: Result, hidden: Collection[str]) -> Result:
+        """`hidden` are the columns whose samples were masked in this result, sensitive or not."""
+        if not result.segments and not result.places:
+            return result
+        folded = {column.casefold() for column in hidden}
+
+        def shown(cells: Mapping[str, Json]) -> dict[str, Json]:
+            masked = {key: self.path(str(cell)) if key == FILE else cell for key, cell in cells.items()}
+            return {key: cell for key, cell in masked.items() if key.casefold() not in folded and self._may(key, cell)}
+
+        # A copy of the checked column would tell its samples, however short they are.
+        told = (result.result.get("partial_unexpected_list") if hidden else None) or ()
+        kept = (
+            one for one in result.segments if not any(cell in told for cell in one.where.values() if cell is not None)
+        )
+        segments = ((one, shown(one.where)) for one in kept)
+        places = tuple(map(shown, result.places))
+        return evolve(
+            result,
+            segments=tuple(evolve(one, where=where) for one, where in segments if len(where) == len(one.where)),
+            places=places if any(places) else (),
+        )
+
+    def _may(self, key: str, cell: Json) -> bool:
+        if key in (LINE, ROW):
+            return True
+        # An index has no name to tell it by, and can be the sensitive column itself.
+        is_spared = key == FILE or (key != INDEX and self.spares(key, cell))
+        return is_spared and not (self.secrets and self.secrets.search(str(cell)))
+
+
+def _pattern_of(values: Collection[object]) -> re.Pattern[str] | None:
+    """Short values, such as 2, turn up everywhere by chance."""
+    telling = {re.escape(words) for words in map(str, values) if len(words) > 3 and words not in ("True", "False")}
+    return re.compile(rf"(?<![^\W_])(?:{'|'.join(telling)})(?![^\W_])", re.IGNORECASE) if telling else None

@@ -3,6 +3,7 @@
 These are attrs classes because Prefect walks every dataclass that passes between tasks.
 """
 
+import json
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
@@ -12,12 +13,13 @@ from typing import Any, Literal
 
 from attrs import evolve, field, frozen
 
-from prefect_dq.model.report.large_sets import Arguments, LargeSets
+from prefect_dq.model.report.text import digest
 from prefect_dq.model.suite import Document, Json
 
 Severity = Literal["info", "warning", "critical"]
 ResultStatus = Literal["passed", "failed", "errored", "skipped"]
 RunStatus = Literal["passed", "warned", "failed", "errored"]
+Arguments = Mapping[str, Any]
 
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 AWAITS_HISTORY, SPREAD = "awaits_history", "spread"  # keys in the details of a result that is only measured
@@ -28,6 +30,7 @@ RECONCILIATION = "expect_table_to_match_reference"
 FILE, LINE, ROW, INDEX = "(file)", "(line)", "(row)", "(index)"
 PIPELINE = "(pipeline)"  # the asset of a problem that is a gate's own
 _BEST_TO_WORST: tuple[RunStatus, ...] = ("passed", "warned", "failed", "errored")
+_SETS, _LARGE = ("value_set", "value_pairs_set"), 1000  # a set with more values than this is large
 
 
 def worst(statuses: Iterable[RunStatus]) -> RunStatus:
@@ -161,12 +164,6 @@ class Validation:
         }
 
 
-def with_sets_once(validations: Iterable[Validation]) -> tuple[Validation, ...]:
-    """As they are written out: only the first that has a large value set lists it."""
-    sets = LargeSets()
-    return tuple(one.with_arguments(partial(sets.once, position=at)) for at, one in enumerate(validations))
-
-
 @frozen
 class Quarantine:
     """What `split_rows` set aside. A gate with several has their totals here, and each one in `parts`."""
@@ -239,3 +236,58 @@ class RunResults:
     def __bool__(self) -> bool:
         # `if validate(...):` must not wave failed data through.
         return self.success
+
+
+# A large value set is written once for a run. Wherever it comes again, a list of one sentence stands in for it.
+
+
+def with_sets_once(validations: Iterable[Validation]) -> tuple[Validation, ...]:
+    """As they are written out: only the first that has a large value set lists it."""
+    sets = LargeSets()
+    return tuple(one.with_arguments(partial(sets.once, position=at)) for at, one in enumerate(validations))
+
+
+class LargeSets:
+    """Those of one run. Its partitions share their arguments, so each set is read only once."""
+
+    def __init__(self) -> None:
+        self._sentences: dict[int, tuple[list[object], str]] = {}  # the list is held, so that its id stays its own
+        self._first: dict[str, tuple[int, list[object]]] = {}
+        self._restored: dict[str, Arguments] = {}
+
+    def abridged(self, arguments: Arguments) -> Arguments:
+        """With a stand-in for each large set. Equal sets have equal stand-ins."""
+        return _changed(arguments, {key: [self._sentence(values)] for key, values in _large(arguments).items()})
+
+    def once(self, arguments: Arguments, position: int) -> Arguments:
+        """Those of the validation at `position`, with a stand-in for each set that an earlier validation has."""
+        repeated = {}
+        for key, values in _large(arguments).items():
+            sentence = self._sentence(values)
+            if self._first.setdefault(sentence, (position, values))[0] != position:
+                repeated[key] = [sentence]
+        return _changed(arguments, repeated)
+
+    def restored(self, arguments: Arguments) -> Arguments:
+        """Undoes `once`, when it is given the arguments in the same order."""
+        self.once(arguments, 0)
+        found = {}
+        for key in _SETS:
+            match arguments.get(key):
+                case [str(sentence)] if sentence in self._first:
+                    found[key] = self._first[sentence][1]
+        return self._restored.setdefault(repr(arguments), _changed(arguments, found)) if found else arguments
+
+    def _sentence(self, values: list[object]) -> str:
+        if id(values) not in self._sentences:
+            name = digest(json.dumps(values, default=str))
+            self._sentences[id(values)] = values, f"{len(values):,} values, listed earlier in this run (set {name})"
+        return self._sentences[id(values)][1]
+
+
+def _large(arguments: Arguments) -> dict[str, list[object]]:
+    return {key: values for key in _SETS if isinstance(values := arguments.get(key), list) and len(values) > _LARGE}
+
+
+def _changed(arguments: Arguments, changes: Arguments) -> Arguments:
+    return {**arguments, **changes} if changes else arguments

@@ -14,13 +14,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from prefect_dq.model.as_of import in_words
-from prefect_dq.model.report import findings, remarks, segments, sentences, text
-from prefect_dq.model.report.anchors import anchor
-from prefect_dq.model.report.findings import ResultGroup, Section
+from prefect_dq.model.report import evidence, findings, requirements, sentences, text
+from prefect_dq.model.report.findings import ResultGroup, Section, anchor
 from prefect_dq.model.report.results import FOREIGN_KEY
-from prefect_dq.model.report.sample_rows import sample_rows
 from prefect_dq.model.suite import Document
-from prefect_dq.outputs.docs import health, state, trends
+from prefect_dq.outputs.docs import health, state
 from prefect_dq.outputs.names import run_time
 
 _RUN_ROW = re.compile(r'<a class="run" .*?</a>', re.DOTALL)
@@ -48,12 +46,12 @@ def search_file(archive: bytes) -> bytes:
 
 def rules(part: Section, past: Document) -> list[Rule]:
     """In reading order. Where one expectation is shown twice, its anchor leads to the worse."""
-    names = {id(check.outcomes): name for check, name in trends.names_of(part).items()}
+    names = {id(check.outcomes): name for check, name in health.check_names(part).items()}
     found: dict[str, Rule] = {}
     for check in part.having("failed", "errored", "skipped", "passed"):
         place = anchor(part.suite, part.asset, check.position)
         place += f"-{len(found)}" if place in found else ""
-        found[place] = Rule(check, place, trends.trend_of(past, names[id(check.outcomes)]))
+        found[place] = Rule(check, place, health.trend_of(past, names[id(check.outcomes)]))
     return list(found.values())
 
 
@@ -93,13 +91,13 @@ def _environment() -> Environment:
         FOREIGN_KEY=FOREIGN_KEY,
     )
     wording = (
-        *(sentences.describe, sentences.problems, sentences.reading, sentences.set_aside),
-        *(sentences.tally, sentences.verdict, segments.explanation, sample_rows),
-        *(remarks.same_rows, remarks.standing),
-        *(findings.brief_finding, findings.finding, findings.trend, findings.samples, findings.partition_name),
+        *(requirements.describe, sentences.problems, sentences.reading, sentences.set_aside),
+        *(sentences.tally, sentences.verdict, evidence.explanation, evidence.sample_rows),
+        *(evidence.same_rows, evidence.standing),
+        *(findings.brief_finding, findings.finding, findings.trend, evidence.samples, findings.partition_name),
         *(text.counted, text.duration, text.visible, text.linked, run_time, rules, by_column, found_lists),
         *(state.run_page, state.suite_page, state.tagged, state.long_lists),
-        *(health.columns_of, health.status_of, health.is_crowded, health.own_key, trends.of_datasets),
+        *(health.columns_of, health.status_of, health.is_crowded, health.own_key, health.of_datasets),
     )
     environment.filters.update({function.__name__: function for function in wording})
     environment.filters.update(

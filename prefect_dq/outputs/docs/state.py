@@ -14,10 +14,11 @@ from attrs import frozen
 from prefect_dq.model.as_of import in_words
 from prefect_dq.model.report import Report
 from prefect_dq.model.report.findings import ResultGroup, Section, finding, sections
-from prefect_dq.model.report.sentences import describe, tally
+from prefect_dq.model.report.requirements import describe
+from prefect_dq.model.report.sentences import tally
 from prefect_dq.model.report.text import Code, Text, digest, unstyled, values, visible
 from prefect_dq.model.suite import Document
-from prefect_dq.outputs.docs import health, trends
+from prefect_dq.outputs.docs import health
 from prefect_dq.outputs.names import lasting, run_key
 
 HOME_RUNS, ARCHIVE_RUNS, SUITE_RUNS = 64, 128, 90
@@ -79,7 +80,7 @@ class Addition:
             own = _dataset(key := health.point_key(self.report), part)
             known = health.find(suites.get(own["page"], {}).get("datasets", ()), own)
             earlier = [point for point in known["points"] if point["key"] < key] if known else []
-            return trends.thinned([{**own, "points": [*own["points"], *earlier][: health.TREND_RUNS]}])[0]
+            return health.thinned([{**own, "points": [*own["points"], *earlier][: health.TREND_RUNS]}])[0]
 
         return list(map(past, self.parts))
 
@@ -154,7 +155,7 @@ def add_to_suite(state: Document | None, summary: Document) -> Document:
     return {
         **max(summary, earlier, key=lambda one: (bool(one["expectations"]), one["shown"])),
         "points": [by_key[key] for key in sorted(by_key, reverse=True)[:SUITE_RUNS]],
-        "datasets": trends.thinned(health.record(earlier["datasets"], summary["datasets"])),
+        "datasets": health.thinned(health.record(earlier["datasets"], summary["datasets"])),
     }
 
 
@@ -172,14 +173,14 @@ def _suite_summary(key: str, parts: Sequence[Section]) -> Document:
         "name": visible(shown.suite, 200),
         "notes": shown.notes,
         "shown": key,
-        "expectations": [_expectation(check, name) for check, name in trends.names_of(shown).items()],
+        "expectations": [_expectation(check, name) for check, name in health.check_names(shown).items()],
         "points": [point],
         "datasets": [_dataset(key, part) for part in parts],
     }
 
 
 def _dataset(key: str, part: Section) -> Document:
-    point = {**health.point_of(key, part), "marks": trends.marks_of(part)}
+    point = {**health.point_of(key, part), "marks": health.marks_of(part)}
     return {**health.identity(part), **health.trouble_of(part), "page": suite_page(part.suite), "points": [point]}
 
 
