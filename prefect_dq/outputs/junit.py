@@ -48,7 +48,7 @@ def _suite(name: str, validation: Validation, report: Report) -> Element:
     for case, result in zip(_distinct(map(subject, validation.results)), validation.results, strict=True):
         _add_outcome(SubElement(suite, "testcase", classname=name, name=case), validation, result, report)
     explained = suite.find("*/failure") is not None or suite.find("*/error") is not None
-    if validation.status in ("failed", "errored") and (validation.problem or not explained):
+    if not validation.success and (validation.problem or not explained):
         tag = "error" if validation.status == "errored" else "failure"
         _add_problem(suite, tag, prose(validation.problem or f"The validation {validation.status}."))
     if validation.checked_earlier:
@@ -65,9 +65,7 @@ def _add_outcome(case: Element, validation: Validation, result: Result, report: 
     sentence, found = unstyled(describe(result)), unstyled(finding(check))
     details = (explanation(check), same_rows(check), *sample_lines(check), standing(check, report.started_at))
     body = "\n".join(filter(None, (sentence, found, *map(unstyled, details))))
-    tolerated = validation.status in ("passed", "warned") or (
-        not result.is_severe(validation.fail_on or report.fail_on)
-    )
+    tolerated = validation.success or not result.is_severe(validation.fail_on or report.fail_on)
     if check.muted:
         SubElement(case, "skipped", message=f"Failed, but {unstyled(mute(check))}").text = body
     elif result.status == "failed" and tolerated:

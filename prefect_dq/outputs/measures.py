@@ -14,8 +14,8 @@ from prefect_dq.model.errors import SourceError
 from prefect_dq.model.report import Result, Validation
 from prefect_dq.model.report.text import digest
 from prefect_dq.outputs.names import ASSET, moment_of, undated, within_family
-from prefect_dq.outputs.store import KEPT, ResultStore
-from prefect_dq.storage import Location, NotFound
+from prefect_dq.outputs.store import KEPT, ResultStore, content_of
+from prefect_dq.storage import Location
 
 NEW_NORMAL = "new_normal"  # a key in a result's details
 WHOLE_TIMES = 3  # the last times whose batches are all kept, however many they are
@@ -66,11 +66,10 @@ def record_of(batch: Validation, run_time: datetime) -> Record:
 
 
 def measure_of(result: Result, is_good_batch: bool = True) -> Measure:
-    subject = result.type, result.columns, result.kwargs.get("statistic", "mean"), result.kwargs.get("row_condition")
     details = result.result.get("details")
     state: State = "accepted" if isinstance(details, Mapping) and details.get(NEW_NORMAL) else "normal"
     return Measure(
-        digest(json.dumps(subject, sort_keys=True), 10),
+        digest(json.dumps(result.identity, sort_keys=True), 10),
         digest(json.dumps(dict(result.kwargs), sort_keys=True), 6),
         result.result.get("observed_value"),
         "failed" if result.status == "failed" else state if is_good_batch else "spoilt",
@@ -95,7 +94,7 @@ class Book:
 
     def read(self, times: Collection[datetime]) -> list[Record]:
         """The latest records, and enough of the older ones to judge batches of these times. A later one wins."""
-        if (content := self._content(self._file())) is None:
+        if (content := content_of(self._file())) is None:
             return self._from_results()
         records, quarters = self._unpacked(content)
         if sum(record.time < min(times) for record in records) >= KEPT:
@@ -103,7 +102,7 @@ class Book:
         first, last = _quarter(min(times)), _quarter(max(times))
         before = [one for one in quarters if one < first][-_QUARTERS_BACK:]
         files = map(self._file, [*before, *(one for one in quarters if first <= one <= last)])
-        return [*(record for file in files for record in self._unpacked(self._content(file))[0]), *records]
+        return [*(record for file in files for record in self._unpacked(content_of(file))[0]), *records]
 
     def add(self, records: Collection[Record]) -> None:
         older: dict[str, list[Record]] = {}
@@ -143,12 +142,6 @@ class Book:
     def _file(self, quarter: str | None = None) -> Location:
         name = digest(json.dumps([self.series.suite, self.series.asset, self.series.pattern]))
         return self.store.index("measures", f"{name}-{quarter}" if quarter else name)
-
-    def _content(self, file: Location) -> bytes | None:
-        try:
-            return file.read()
-        except NotFound:
-            return None
 
     def _unpacked(self, content: bytes | None) -> tuple[list[Record], list[str]]:
         try:
@@ -196,7 +189,7 @@ def _latest_and_rest(records: list[Record]) -> tuple[list[Record], list[Record]]
 
 def _measures_in(batch: Validation) -> tuple[Measure, ...]:
     return tuple(
-        measure_of(result, batch.status in ("passed", "warned"))
+        measure_of(result, batch.success)
         for result in batch.results
         if result.type.endswith(("_to_be_usual", "_to_be_unchanged")) and "observed_value" in result.result
     )

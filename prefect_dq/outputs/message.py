@@ -12,8 +12,8 @@ from prefect_dq.model.report import Report, Result, RunStatus, Severity, Validat
 from prefect_dq.model.report.evidence import age, explanation, samples
 from prefect_dq.model.report.findings import ResultGroup, Section, anchor, finding, sections
 from prefect_dq.model.report.sentences import complaint, problems, set_aside, tally, verdict
-from prefect_dq.model.report.text import prose, unstyled, visible
-from prefect_dq.outputs.names import day_of, lasting, undated
+from prefect_dq.model.report.text import capitalised, prose, unstyled, visible
+from prefect_dq.outputs.names import day_of, is_a_date, lasting
 
 REST = "*"  # stands for no owner, and for each owner that `notify` does not name
 LONGEST_BODY = 4_000  # as Slack advises. It is within the limits of Teams, Opsgenie and SNS too.
@@ -195,10 +195,7 @@ def _is_backfill(batches: Sequence[Validation]) -> bool:
 
 def _like_other_days(batch: Validation) -> Validation:
     """Without the date in its name and the values of its parameters, so that a failure is told once for all days."""
-    results = (
-        evolve(one, kwargs={**one.kwargs, **{key: {"$PARAMETER": key} for key in one.private}}) for one in batch.results
-    )
-    return evolve(batch, asset=lasting(batch.asset), results=tuple(results))
+    return evolve(batch, asset=lasting(batch.asset), results=tuple(result.public() for result in batch.results))
 
 
 def _lines(troubles: Sequence[_Trouble], whole: Report, values: bool) -> Iterator[str]:
@@ -240,9 +237,13 @@ def _day_after(time: str) -> str | None:
 
 
 def _public_identifiers(batch: Validation) -> Mapping[str, object]:
-    """The identifiers that may be shown without `values`."""
-    columns = batch.identifier_columns
-    return {name: part for name, part in batch.identifiers.items() if name not in columns or _is_a_date(name, part)}
+    """The identifiers that may be shown without `values`: dates, and those that come from no cell."""
+    return {
+        name: part
+        for name, part in batch.identifiers.items()
+        if name not in batch.identifier_columns
+        or (is_a_date(name, part) if isinstance(part, int) else _ISO_TIME.fullmatch(str(part)))
+    }
 
 
 def _heading(part: Section, batches: Sequence[Validation], values: bool) -> str:
@@ -270,10 +271,6 @@ def _batch_name(batch: Validation, values: bool) -> str:
     return visible(", ".join(f"{name}={part}" for name, part in shown.items()), 120)
 
 
-def _is_a_date(name: str, part: object) -> bool:
-    return undated({name: part})[name] == "*" if isinstance(part, int) else bool(_ISO_TIME.fullmatch(str(part)))
-
-
 def _failure(check: ResultGroup, started_at: datetime, values: bool) -> str:
     owner = check.result.owner
     # Bad days that lie apart have no one start.
@@ -282,7 +279,7 @@ def _failure(check: ResultGroup, started_at: datetime, values: bool) -> str:
     if values and check.status == "failed":
         found = "" if check.unexpected else unstyled(finding(check))
         shown = "; ".join(map(unstyled, samples(check)))
-        extras = (found[:1].upper() + found[1:], unstyled(explanation(check)), shown and f"Samples: {shown}")
+        extras = (capitalised(found), unstyled(explanation(check)), shown and f"Samples: {shown}")
         sentences += [visible(words, 300) for words in extras]
     return " ".join(f"{sentence.removesuffix('.')}." for sentence in sentences if sentence)
 

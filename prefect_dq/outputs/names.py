@@ -84,13 +84,13 @@ def run_folder(report: Report, suite: str) -> str:
 def undated(identifiers: Mapping[str, object]) -> Document:
     """The identifiers with `*` for each date, so that one vendor's days look alike."""
     return {
-        name: "*" if _is_a_date(name, value) else _dateless(value) if isinstance(value, str) else value
+        name: "*" if is_a_date(name, value) else _dateless(value) if isinstance(value, str) else value
         for name, value in identifiers.items()
     }
 
 
-def _is_a_date(name: str, value: object) -> bool:
-    # A number such as 20260301 could as well be an id, so its name has to tell.
+def is_a_date(name: str, value: object) -> bool:
+    """Whether the identifier's name says so. A number such as 20260301 could as well be an id."""
     is_date_key = isinstance(value, int) and _NAMES_A_DATE.search(name) and _DATE.fullmatch(str(value))
     return name.lower() in _CALENDAR or bool(is_date_key)
 

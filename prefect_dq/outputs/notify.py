@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from attrs import evolve, field, frozen
 
@@ -23,8 +23,8 @@ from prefect_dq.outputs import sending
 from prefect_dq.outputs.message import REST, Audience, Message, message_of, shortened
 from prefect_dq.outputs.names import Dataset, datasets_of
 from prefect_dq.outputs.sending import Attempt
-from prefect_dq.outputs.store import ResultStore, Runs, in_order
-from prefect_dq.storage import Location, NotFound
+from prefect_dq.outputs.store import ResultStore, Runs, content_of, in_order
+from prefect_dq.storage import Location
 
 if TYPE_CHECKING:
     from apprise import NotifyBase
@@ -90,10 +90,9 @@ class LastState:
         return self._histories[dataset]
 
     def _last_note(self, audience: Audience, report: Report) -> Document:
-        try:
-            return dict(json.loads(self._note(audience, report).read()))
-        except NotFound:
-            return {"time": datetime.min.replace(tzinfo=UTC).isoformat(), "status": "passed", "told": True}
+        if content := content_of(self._note(audience, report)):
+            return dict(json.loads(content))
+        return {"time": datetime.min.replace(tzinfo=UTC).isoformat(), "status": "passed", "told": True}
 
     def _note(self, audience: Audience, report: Report) -> Location:
         # A gate that stops early has met fewer datasets, and is still the same gate.
@@ -160,52 +159,69 @@ def _identity(one: Any) -> object:
     return one if isinstance(one, str) else id(one)
 
 
+class _Decision(NamedTuple):
+    """Whether one owner is to hear of a run."""
+
+    is_due: bool
+    was_bad: bool = False
+    present: list[Validation] | None = None  # for "change", what gives the owner's new state, if the run tells it
+
+
 def notify(
     report: Report, targets: Sequence[Target], options: Options, last: LastState | None, attempt: Attempt
 ) -> None:
     """One message to each target, about those of its owners for whom one is due. `last` is given for "change"."""
     owners = frozenset(owner for target in targets for owner in target.owners)
     audience = partial(Audience, named=owners - {REST})
-    due, was_bad, judged = set[str](), set[str](), []
-    for owner in sorted(owners):
-        own = audience(frozenset({owner}))
-        if not (share := own.share(report)) and owner != REST:
-            continue
-        status = own.alarm(share)
-        if last is None:
-            is_due = status in _STATUSES[options.notify_on] and (options.notify_on != "success" or report.success)
-        else:
-            unread = {one.suite for one in share} - {one.suite for one in share if not one.checked_earlier}
-            if share and all(one.checked_earlier for one in share):
-                continue  # nothing new is no change
-            # An old day is no change of the present. It is told of if it is bad.
-            old = attempt("The last state", partial(last.overtaken, own, share)) or []
-            due |= {owner} if own.alarm(old) in _BAD else set()
-            old_ones = set(map(id, old))
-            present = [one for one in share if id(one) not in old_ones]
-            if {one.suite for one in old} - {one.suite for one in present}:
-                continue
-            status = own.alarm(present)
-            # If the history cannot be read, a message too many is better than one too few.
-            before = attempt("The last state", partial(last.read, own)) or {"status": None, "told": False}
-            unmet = set(before.get("unwell", ())) - {validation.suite for validation in share}
-            if unmet and status in _GOOD and not report.success:
-                continue  # another's failure stopped the run before this owner's could be checked again
-            if status in _GOOD and unread.intersection(before.get("unwell", ())):
-                continue  # only new data can show that a suite has recovered
-            judged.append((own, present))
-            is_due = before["status"] != status or not before["told"]
-            was_bad |= {owner} if before["status"] in _BAD else set()
-        due |= {owner} if is_due else set()
-
+    alone = {owner: audience(frozenset({owner})) for owner in sorted(owners)}
+    decisions = {
+        owner: _by_change(own, share, report, last, attempt) if last else _by_status(own, share, report, options)
+        for owner, own in alone.items()
+        if (share := own.share(report)) or owner == REST
+    }
+    due = {owner for owner, decision in decisions.items() if decision.is_due}
     untold: set[str] = set()
     for target in targets:
         if about := target.owners & due:
-            output = partial(_deliver, target, audience(about), options.notify_values, bool(about & was_bad))
-            untold |= set() if attempt(f"The message to {target.name}", output) else about
-    for own, present in judged:
-        assert last is not None
-        attempt("The last state", partial(last.write, own, not own.owners & untold, present))
+            was_bad = any(decisions[owner].was_bad for owner in about)
+            output = partial(_deliver, target, audience(about), options.notify_values, was_bad)
+            if not attempt(f"The message to {target.name}", output):
+                untold |= about
+    for owner, decision in decisions.items():
+        if last and decision.present is not None:
+            attempt("The last state", partial(last.write, alone[owner], owner not in untold, decision.present))
+
+
+def _by_status(own: Audience, share: list[Validation], report: Report, options: Options) -> _Decision:
+    if options.notify_on == "success" and not report.success:
+        return _Decision(False)
+    return _Decision(own.alarm(share) in _STATUSES[options.notify_on])
+
+
+def _by_change(own: Audience, share: list[Validation], report: Report, last: LastState, attempt: Attempt) -> _Decision:
+    suites, unread = _suites(share), _suites(share) - _suites(one for one in share if not one.checked_earlier)
+    if share and unread == suites:
+        return _Decision(False)  # nothing new is no change
+    # An old day is no change of the present. It is told of if it is bad.
+    old = attempt("The last state", partial(last.overtaken, own, share)) or []
+    unchanged = _Decision(own.alarm(old) in _BAD)
+    old_ones = set(map(id, old))
+    present = [one for one in share if id(one) not in old_ones]
+    if _suites(old) - _suites(present):
+        return unchanged
+    # If the history cannot be read, a message too many is better than one too few.
+    before = attempt("The last state", partial(last.read, own)) or {"status": None, "told": False}
+    status, unwell = own.alarm(present), set(before.get("unwell", ()))
+    if status in _GOOD and not report.success and unwell - suites:
+        return unchanged  # another's failure stopped the run before this owner's could be checked again
+    if status in _GOOD and unwell & unread:
+        return unchanged  # only new data can show that a suite has recovered
+    is_due = unchanged.is_due or before["status"] != status or not before["told"]
+    return _Decision(is_due, before["status"] in _BAD, present)
+
+
+def _suites(validations: Iterable[Validation]) -> set[str]:
+    return {one.suite for one in validations}
 
 
 def _deliver(target: Target, audience: Audience, values: bool, was_bad: bool, report: Report) -> bool:

@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
-from functools import partial
 from typing import TypeVar
 
 from attrs import evolve, frozen
@@ -86,33 +85,25 @@ class ResultStore:
             raise
         self._write(objects)
         for key, versions in report.passes.items():  # last, so that nothing is left unread whose result is not stored
-            self.index("passed", key).update(partial(_with_passes, versions), content_type="application/json")
+            _add_entries(self.index("passed", key), versions, _MOST_PASSES)
         return list(objects)
 
     def passed(self, key: str) -> dict[str, str]:
         """The versions that `Report.passes` held under that key. Without them, the data is only read again."""
         try:
-            return _passes(self.index("passed", key).read())
+            return _mapping(self.index("passed", key).read())
         except SourceError:  # saving the run reports a store that is out of reach
             return {}
 
     def _write(self, objects: Mapping[str, bytes]) -> None:
         for_each(lambda key: self.location.child(key).write(objects[key], content_type="application/json"), [*objects])
 
-    def recent(
-        self,
-        suite: str,
-        asset: str,
-        identifiers: Mapping[str, object] | None = None,
-        *,
-        limit: int,
-        good_only: bool = False,
-    ) -> Runs:
+    def recent(self, suite: str, asset: str, identifiers: Mapping[str, object] | None = None, *, limit: int) -> Runs:
         """The latest validations that `save` stored, by their run's `as_of`, newest first, without sample rows.
 
-        `identifiers=None` means any partition. `good_only` keeps those that passed or warned. Large sets are abridged.
+        `identifiers=None` means any partition. Large sets are abridged.
         """
-        return _read_history(self._history(_history_name(suite, asset, identifiers)), limit, good_only)
+        return _read_history(self._history(_history_name(suite, asset, identifiers)), limit)
 
     def runs_of(
         self, dataset: Dataset, batch: Validation, alone: bool = False, limit: int | None = None
@@ -142,10 +133,7 @@ class ResultStore:
 
         There are none if another run has been saved since the run `if_last`.
         """
-        try:
-            journal = _journal(self._journal_file.read())
-        except NotFound:
-            return
+        journal = _mapping(content_of(self._journal_file))
         if if_last and [*journal][-1:] != [if_last]:
             return
         for run, folders in journal.items():
@@ -158,11 +146,8 @@ class ResultStore:
         return assemble(keys, for_each(lambda key: self.location.child(key).read(), keys))
 
     def _announce(self, run: str, folders: list[str]) -> None:
-        def change(content: bytes | None) -> bytes:
-            runs = {**_journal(content), run: folders}
-            return json.dumps(dict(list(runs.items())[-_JOURNAL_RUNS:])).encode()
-
-        self._journal_file.update(change, content_type="application/json")
+        """The journal has the folders of the last runs, from which the Data Docs catch up."""
+        _add_entries(self._journal_file, {run: folders}, _JOURNAL_RUNS)
 
     def _history(self, name: str) -> Location:
         return self.index("recent", name)
@@ -198,25 +183,30 @@ def _series_of(validation: Validation) -> Iterator[tuple[str, Mapping[str, objec
             yield family, identifiers
 
 
-def _journal(content: bytes | None) -> dict[str, list[str]]:
-    """The folders of the last runs. It only helps the docs catch up, so a damaged one is started afresh."""
+def content_of(file: Location) -> bytes | None:
+    """`None` if there is no such file."""
+    try:
+        return file.read()
+    except NotFound:
+        return None
+
+
+def _mapping(content: bytes | None) -> Document:
+    """The journal or a list of passes. Both only save work, so a damaged one is started afresh."""
     try:
         return dict(json.loads(content or "{}"))
     except (ValueError, TypeError):
         return {}
 
 
-def _passes(content: bytes | None) -> dict[str, str]:
-    try:
-        return dict(json.loads(content or "{}"))
-    except (ValueError, TypeError):
-        return {}
+def _add_entries(file: Location, entries: Mapping[str, object], most: int) -> None:
+    """The oldest make room, as they are the least likely to be needed again."""
 
+    def change(content: bytes | None) -> bytes:
+        earlier = [one for one in _mapping(content).items() if one[0] not in entries]
+        return json.dumps(dict([*earlier, *entries.items()][-most:])).encode()
 
-def _with_passes(versions: Mapping[str, str], content: bytes | None) -> bytes:
-    """The oldest make room, as their files are the likeliest to be gone."""
-    earlier = [one for one in _passes(content).items() if one[0] not in versions]
-    return json.dumps(dict([*earlier, *versions.items()][-_MOST_PASSES:])).encode()
+    file.update(change, content_type="application/json")
 
 
 # The latest validations of each suite and asset, each list in one file, so that reading history is one request.
@@ -236,7 +226,7 @@ def _history_line(report: Report, position: int, stored: Document) -> bytes:
         for one in stored["results"]
     ]
     payload = base64.b64encode(zlib.compress(json.dumps({**stored, "results": results}, default=str).encode(), 3))
-    grade = "good" if report.validations[position].status in ("passed", "warned") else "bad"
+    grade = "good" if report.validations[position].success else "bad"
     time = stamp(stands_for(report.as_of, report.started_at))
     return f"{time} {grade} {digest(report.id)}-{position:06} ".encode() + payload
 
@@ -251,12 +241,8 @@ def _add_lines(file: Location, lines: Iterable[bytes]) -> None:
     file.update(change, content_type="text/plain")
 
 
-def _read_history(file: Location, limit: int, good_only: bool) -> Runs:
-    try:
-        lines = file.read().splitlines()
-    except NotFound:
-        return []
-    chosen = (list(filter(_is_good, lines)) if good_only else lines)[:limit]
+def _read_history(file: Location, limit: int) -> Runs:
+    chosen = (content_of(file) or b"").splitlines()[:limit]
     try:
         return [
             (time_of(time.decode()), stored_json.load(json.loads(zlib.decompress(base64.b64decode(payload)))))

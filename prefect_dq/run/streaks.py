@@ -74,14 +74,9 @@ def _start(result: Result, batch: Validation, earlier: Runs, now: datetime) -> d
 
 def _same_check(result: Result, batch: Validation, earlier: Validation) -> Iterator[Result]:
     """Its bounds may have changed, as a parameter's do. It is not taken for a twin that the suite still has."""
-    alike = [
-        other for other in earlier.results if other.columns == result.columns and _subject(other) == _subject(result)
-    ]
+    identity = result.identity
+    alike = [other for other in earlier.results if other.type == result.type and other.identity == identity]
     if exact := [other for other in alike if other.kwargs == result.kwargs]:
         yield exact[0]
     elif len(changed := [other for other in alike if all(other.kwargs != one.kwargs for one in batch.results)]) == 1:
         yield changed[0]
-
-
-def _subject(result: Result) -> tuple[object, ...]:
-    return result.type, *map(result.kwargs.get, ("row_condition", "rule", "statistic", "reference"))

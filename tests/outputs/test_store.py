@@ -179,8 +179,8 @@ def test_recent_is_newest_first_and_failures_do_not_push_good_runs_out(store, mo
         return [(time - START).days for time, _ in store.recent("trips", "rides", *identifiers, **options)]
 
     assert days(limit=3) == [15, 14, 13]
-    assert days(limit=9, good_only=True) == [5, 4, 3, 2]
-    assert days({"odd": 0}, limit=9, good_only=True) == [4, 2, 0]
+    assert days(limit=9) == [15, 14, 13, 12, 5, 4, 3, 2]
+    assert days({"odd": 0}, limit=9) == [14, 12, 10, 8, 4, 2, 0]
     assert store.recent("trips", "other", limit=9) == []
     [(_, latest)] = store.recent("trips", "rides", limit=1)
     assert latest == validation(anomaly(15.0), identifiers={"odd": 1}, schema={"a": "int"})

@@ -22,7 +22,20 @@ from prefect_dq.model.report.results import (
     Segment,
     Validation,
 )
-from prefect_dq.model.report.text import Code, Text, counted, join, linked, listed, name, prose, text, value, visible
+from prefect_dq.model.report.text import (
+    Code,
+    Text,
+    capitalised,
+    counted,
+    join,
+    linked,
+    listed,
+    name,
+    prose,
+    text,
+    value,
+    visible,
+)
 
 # Text that cannot be taken for a number, a null or the rest of the sentence needs no quotes.
 _BARE = re.compile(r"(?!(?:null|true|false|nan|inf|infinity)$)[^\W\d][\w-]{0,59}", re.IGNORECASE)
@@ -279,7 +292,7 @@ def standing(check: ResultGroup, started_at: datetime) -> Text:
     owner = f"owner: {prose(check.result.owner, 100)}" if check.result.owner and check.status != "skipped" else ""
     since = age(check, started_at)
     parts = join("; ", ("new in this run" if since == "new" else since, owner, mute(check)))
-    return text(parts[0][0].upper() + parts[0][1:], parts[1:]) if parts else ()
+    return text(capitalised(parts[0]), parts[1:]) if parts else ()
 
 
 def note(check: ResultGroup) -> Text:

@@ -26,6 +26,7 @@ from prefect_dq.model.report.text import (
     Code,
     Link,
     Text,
+    capitalised,
     counted,
     digest,
     duration,
@@ -35,6 +36,7 @@ from prefect_dq.model.report.text import (
     name,
     prose,
     rounded,
+    slug,
     text,
     value,
     visible,
@@ -69,17 +71,16 @@ def artifact_key(name: str) -> str:
     """A stable Prefect artifact key. A name that is not already a key gets a digest after `--`, so none collide."""
     if len(name) <= 100 and re.fullmatch(_SLUG, name):
         return f"dq-{name}"
-    slug = "-".join(re.findall("[a-z0-9]+", name.lower()))[:100]
-    return f"dq-{slug}--{digest(name, 12)}"
+    return f"dq-{slug(name, 100)}--{digest(name, 12)}"
 
 
 def render_markdown(report: RunResults) -> str:
     """The report as markdown of less than 200 kB, in which data is always text."""
     parts = sections(report.validations)
-    counts = tally(parts, report.checked_earlier)
+    counts = capitalised(tally(parts, report.checked_earlier))
     blocks = [
         f"## {_ICONS[report.status]} {escape(verdict(report))}",
-        " · ".join(filter(None, [f"**{counts[0].upper()}{counts[1:]}.**", link("Data Docs", report.docs_url)])),
+        " · ".join(filter(None, [f"**{counts}.**", link("Data Docs", report.docs_url)])),
         _quarantine(report),
         _overview(parts) if len(parts) > 1 else "",
         *_troubles(parts, report),

@@ -6,13 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, count
 from string import Formatter
 
-from attrs import evolve
-
 from prefect_dq.model.report.results import FOREIGN_KEY, RECONCILIATION, ROW_RULE, Arguments, Result
 from prefect_dq.model.report.text import (
     MASK,
     Code,
     Text,
+    capitalised,
     is_number,
     join,
     name,
@@ -242,8 +241,7 @@ def requirement(result: Result, with_sets: bool = True) -> Text:
 
 def title(result: Result) -> str:
     """The description or the sentence in one short line, for messages, logs and exceptions."""
-    public = evolve(result, kwargs={**result.kwargs, **{key: {"$PARAMETER": key} for key in result.private}})
-    return visible(unstyled(describe(public, with_sets=False)).removesuffix("."), 240)
+    return visible(unstyled(describe(result.public(), with_sets=False)).removesuffix("."), 240)
 
 
 def subject(result: Result) -> str:
@@ -278,7 +276,7 @@ def _custom(result: Result, with_settings: bool) -> Text:
     if columns and wording.startswith("column values must "):
         claim = text(names(columns), wording.removeprefix("column values"))
     else:
-        claim = text(wording[:1].upper() + wording[1:], text(" for ", names(columns)) if columns else "")
+        claim = text(capitalised(wording), text(" for ", names(columns)) if columns else "")
     given = [(key, item) for key, item in result.kwargs.items() if key not in _UNSPOKEN and item is not None]
     settings = join(", ", (text(f"{visible(key, 60)} ", value(item)) for key, item in given[:8]))
     return text(claim, text(" (", settings, ")") if settings and with_settings else "")

@@ -14,7 +14,7 @@ from typing import Any, Literal
 from attrs import evolve, field, frozen
 
 from prefect_dq.model.report.text import digest
-from prefect_dq.model.suite import Document, Json
+from prefect_dq.model.suite import Document, Json, named_columns
 
 Severity = Literal["info", "warning", "critical"]
 ResultStatus = Literal["passed", "failed", "errored", "skipped"]
@@ -30,6 +30,7 @@ RECONCILIATION = "expect_table_to_match_reference"
 FILE, LINE, ROW, INDEX = "(file)", "(line)", "(row)", "(index)"
 PIPELINE = "(pipeline)"  # the asset of a problem that is a gate's own
 _BEST_TO_WORST: tuple[RunStatus, ...] = ("passed", "warned", "failed", "errored")
+_IDENTIFYING = ("rule", "unexpected_rows_query", "reference", "regex")
 _SETS, _LARGE = ("value_set", "value_pairs_set"), 1000  # a set with more values than this is large
 
 
@@ -83,6 +84,17 @@ class Result:
     failing_since: str | None = None  # the start of the first run of those in a row in which it failed
     private: tuple[str, ...] = field(default=(), eq=False)  # the arguments that no log, error or message may quote
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """What makes it the same check from run to run, for its history, its trend and the age of its failure.
+
+        Bounds and value sets are left out, so that they can be tuned. Stores hold a digest of it.
+        """
+        given = self.kwargs
+        columns = self.columns or named_columns(given)
+        others = (given[key] for key in _IDENTIFYING if key in given)
+        return self.type, columns, given.get("statistic", "mean"), given.get("row_condition"), *others
+
     def is_severe(self, fail_on: Severity) -> bool:
         return SEVERITIES.index(self.severity) >= SEVERITIES.index(fail_on)
 
@@ -95,6 +107,10 @@ class Result:
         """Whether it holds a measure that has not been compared with earlier runs."""
         details = self.result.get("details")
         return self.status == "skipped" and isinstance(details, Mapping) and AWAITS_HISTORY in details
+
+    def public(self) -> "Result":
+        """With each private argument's name in place of its value."""
+        return evolve(self, kwargs={**self.kwargs, **{key: {"$PARAMETER": key} for key in self.private}})
 
     def explanation(self) -> Document:
         """What leads from a failure to its rows, as JSON values."""
@@ -144,6 +160,11 @@ class Validation:
     started_at: datetime | None = field(default=None, eq=False)  # its run's, if it comes from a store
     checked_earlier: int = 0  # the files that `only_new` left unread, for which this stands, with no rows or results
     part_of: Mapping[str, Any] | None = None  # in a store, the dataset's names, if its other files were checked earlier
+
+    @property
+    def success(self) -> bool:
+        """True for `passed` and `warned`."""
+        return self.status in ("passed", "warned")
 
     def with_arguments(self, change: Callable[[Arguments], Arguments]) -> "Validation":
         return evolve(self, results=tuple(evolve(one, kwargs=change(one.kwargs)) for one in self.results))

@@ -57,7 +57,7 @@ def _batches(parts: Sequence[Section]) -> dict[str, list[bool]]:
     partitions: dict[tuple[str, str], bool] = {}
     for part in parts:
         for validation in part.validations if part.asset != PIPELINE else ():
-            is_bad = validation.status in ("failed", "errored")
+            is_bad = not validation.success
             datasets[part.asset] = datasets.get(part.asset) or is_bad
             if len(part.validations) > 1:
                 key = part.asset, repr((validation.identifiers, validation.source, validation.as_of))

@@ -52,6 +52,15 @@ def prose(words: object, longest: int = 600) -> str:
     return visible(" ".join(str(words).split()), longest)
 
 
+def capitalised(words: str) -> str:
+    """Unlike `str.capitalize`, it leaves the other letters as they are."""
+    return words[:1].upper() + words[1:]
+
+
+def slug(words: str, longest: int) -> str:
+    return "-".join(re.findall("[a-z0-9]+", words.lower()))[:longest]
+
+
 def linked(words: str) -> Text:
     return text(*(Link(piece) if place % 2 else piece for place, piece in enumerate(_ADDRESS.split(words))))
 

@@ -14,7 +14,7 @@ from prefect_dq.outputs.docs import health, state
 from prefect_dq.outputs.docs.pages import render, search_file
 from prefect_dq.outputs.docs.state import Addition, embedded, run_page
 from prefect_dq.outputs.names import run_key
-from prefect_dq.outputs.store import ResultStore, for_each
+from prefect_dq.outputs.store import ResultStore, content_of, for_each
 from prefect_dq.storage import Location, NotFound, lasting, locate
 
 DOCS_URL_VARIABLE = "PREFECT_DQ_DOCS_URL"
@@ -82,9 +82,7 @@ class DataDocs:
         return count
 
     def _retired(self, datasets: list[Document], names: Collection[str]) -> dict[str, str]:
-        retired: dict[str, str] = {}
-        with suppress(NotFound):
-            retired = (embedded(self.home.read()) or {}).get("retired", {})
+        retired: dict[str, str] = (embedded(content_of(self.home)) or {}).get("retired", {})
         last_runs = {
             name: health.last_run(one) for one in sorted(datasets, key=health.last_run) for name in health.names_of(one)
         }
@@ -112,9 +110,7 @@ class DataDocs:
         return self._change_home(lambda home: self._list_run(home, run))
 
     def _suite(self, page: str) -> Document | None:
-        with suppress(NotFound):
-            return state.suite_in(self.location.child(page).read())
-        return None
+        return state.suite_in(content_of(self.location.child(page)))
 
     def _catch_up(self, store: ResultStore | None, home: Document, if_last: str | None = None) -> None:
         for report in store.latest_except(partial(self._is_listed, home), if_last) if store else ():
@@ -124,9 +120,7 @@ class DataDocs:
         if any(run["key"] == key for run in home["runs"]):
             return True
         archives = (archive["page"] for archive in home["archives"] if archive["first"] <= key <= archive["last"])
-        with suppress(NotFound):
-            return any(key.encode() in self.location.child(page).read() for page in archives)
-        return False
+        return any(key.encode() in (content_of(self.location.child(page)) or b"") for page in archives)
 
     def _write_run(self, run: Addition, suites: Mapping[str, Document]) -> None:
         self._write("run", run_page(run.key), report=run.report, parts=run.parts, pasts=run.pasts(suites))

@@ -25,8 +25,6 @@ _AS_OF = "-as-of-"
 _WORST_FIRST = (*FAILING, "warned", "muted", "passed")
 _RHYTHM_HOURS, _RHYTHM_RUNS = 22 * 24, 12
 _MARKED_RUNS, _MARKED_ONE_OFFS = 240, 12
-# Bounds and value sets are left out, so that a trend outlives their tuning.
-_SUBJECT = ("rule", "row_condition", "unexpected_rows_query", "statistic", "reference", "regex")
 
 
 def point_key(report: Report) -> str:
@@ -211,9 +209,7 @@ def check_names(part: Section) -> dict[ResultGroup, str]:
     seen: Counter[str] = Counter()
     names = {}
     for check in sorted(part.checks, key=lambda check: check.position):
-        subject = json.dumps(
-            [check.result.type, columns_of(check), *map(check.result.kwargs.get, _SUBJECT)], default=str
-        )
+        subject = json.dumps(check.result.identity, default=str)
         seen[subject] += 1
         names[check] = digest(f"{subject}{seen[subject]}", 8)
     return names

@@ -105,7 +105,7 @@ def _environment() -> Environment:
         utc=lambda time: time.astimezone(UTC),
         number="{:,}".format,
         rounded=lambda number: text.value(text.rounded(number)),
-        sentence_case=lambda words: words[:1].upper() + words[1:],
+        sentence_case=text.capitalised,
     )
     environment.tests.update(
         code=lambda part: isinstance(part, text.Code), link=lambda part: isinstance(part, text.Link)

@@ -16,7 +16,7 @@ from prefect_dq.model.report import Report
 from prefect_dq.model.report.findings import ResultGroup, Section, finding, sections
 from prefect_dq.model.report.requirements import describe
 from prefect_dq.model.report.sentences import tally
-from prefect_dq.model.report.text import Code, Text, digest, unstyled, values, visible
+from prefect_dq.model.report.text import Code, Text, digest, slug, unstyled, values, visible
 from prefect_dq.model.suite import Document
 from prefect_dq.outputs.docs import health
 from prefect_dq.outputs.names import lasting, run_key
@@ -33,8 +33,7 @@ def run_page(key: str) -> str:
 
 
 def suite_page(suite: str) -> str:
-    slug = "-".join(re.findall("[a-z0-9]+", suite.lower()))[:60]
-    return f"suites/{slug}-{digest(suite, 10)}.html"
+    return f"suites/{slug(suite, 60)}-{digest(suite, 10)}.html"
 
 
 def tagged(parts: Text) -> list[tuple[bool, str]]:
