@@ -54,6 +54,15 @@ def did_you_mean(name: object, known: Iterable[object], likeness: float = 0.6) -
     return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
 
 
+def how_to_install(extra: str) -> str:
+    """A sentence to append to an error. The command names the extra's libraries, since we are on no package index."""
+    from importlib.metadata import requires
+
+    declared = (requirement.partition("; ") for requirement in requires("prefect-dq") or ())
+    libraries = (f'"{library}"' for library, _, marker in declared if marker.replace("'", '"') == f'extra == "{extra}"')
+    return f" Install the extra prefect-dq[{extra}]. In this environment, that is: pip install {' '.join(libraries)}"
+
+
 # Why an expectation gives no verdict, or none on the fast path.
 
 
