@@ -41,16 +41,16 @@ class Partitioning:
     @classmethod
     def of(cls, partition_by: PartitionBy) -> "Partitioning | None":
         """`partition_by` is a column, several, or `{column: "year" | "month" | "day"}`."""
-        if not partition_by:
+        if partition_by is None or (isinstance(partition_by, str) and not partition_by):
             return None
         several = partition_by.items() if isinstance(partition_by, Mapping) else partition_by
-        entries = [several] if isinstance(several, str) else several
+        entries = several if isinstance(several, Iterable) and not isinstance(several, str) else [several]
         keys = tuple(dict.fromkeys(key for entry in entries for key in keys_of(entry)))
         if len({key.name for key in keys}) < len(keys):
             raise ProjectError(
                 "partition_by gives two identifiers one name. Split only one column by year, month or day."
             )
-        return cls(keys)
+        return cls(keys) if keys else None
 
     @property
     def partition_by(self) -> dict[str, DatePart | None]:

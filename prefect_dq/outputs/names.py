@@ -39,6 +39,8 @@ _GENERATED_ID = re.compile(r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}|\d{9,
 _NUMBER = re.compile(rf"(?=[a-f]*\d)[0-9a-f]{{7,}}|\d+|(?<![a-z]){_MONTH}(?![a-z])", re.IGNORECASE)
 _FLEETING_FOLDER = re.compile(r"(?:\w+=)?[\W\d_]*\*[\W\d_]*|tmp\w{8}\w*")
 _MASKED = re.compile("masked-[0-9a-f]{12}")
+_IN_DATABASE = re.compile(r"(?:[^/\\]+ in|a query on) \w+ database (?P<name>.+)")  # the source of a table or a query
+_EXTENSION = re.compile(r"\.\w+(?:\.(?:gz|gzip|bz2|xz|zstd?|zip))?$", re.IGNORECASE)
 
 ASSET = ""  # the identifier that tells the assets of one family apart, which no user's identifier is named
 
@@ -107,15 +109,35 @@ def lasting(name: str) -> str:
 
 
 def _lasting_folder(source: str | None) -> str | None:
-    """The nearest folder of the data that is neither a date nor temporary. `None` if its source is not known."""
-    folders = re.split(r"[/\\]", lasting(_MASKED.sub("*", source or "")))[:-1]
-    return next((one for one in reversed(folders) if one and not _FLEETING_FOLDER.fullmatch(one)), None)
+    """The nearest folder of the data that is neither a date nor temporary. `None` if its source is not known.
+
+    A table's folder ends with the name of its database.
+    """
+    in_database = _IN_DATABASE.fullmatch(source or "")
+    *folders, last = _lasting_steps(in_database["name"] if in_database else source)
+    nearest = next((one for one in reversed(folders) if one and not _FLEETING_FOLDER.fullmatch(one)), None)
+    if in_database and not _FLEETING_FOLDER.fullmatch(last.partition(".")[0]):
+        return f"{nearest}/{last}" if nearest else last
+    return nearest
+
+
+def _lasting_steps(source: str | None) -> list[str]:
+    return re.split(r"[/\\]", lasting(_MASKED.sub("*", source or "")))
 
 
 def lasting_identifiers(validation: Validation) -> list[str]:
     """Those that are not new in each run, each as `name=value`."""
-    parts = {name: lasting(_MASKED.sub("*", str(part))) for name, part in undated(validation.identifiers).items()}
+    identifiers = _rest_of_file_name(validation) | undated(validation.identifiers)
+    parts = {name: lasting(_MASKED.sub("*", str(part))) for name, part in identifiers.items()}
     return [f"{name}={part}" for name, part in sorted(parts.items()) if part != "*" and name != "run_id"]
+
+
+def _rest_of_file_name(validation: Validation) -> Document:
+    """An asset is named up to its file's first dot, which would make `orders.north.csv` one with `orders.south.csv`."""
+    *folders, name = _lasting_steps(validation.source)
+    stem = _EXTENSION.sub("", name)
+    asset, _, rest = stem.partition(".")
+    return {"file": stem} if folders and asset == lasting(validation.asset) and re.search(r"[^\W_]", rest) else {}
 
 
 @frozen

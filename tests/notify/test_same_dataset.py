@@ -2,17 +2,22 @@
 
 import pytest
 
-from prefect_dq import create_runtime_batch_request, validate
+from prefect_dq import SqlTable, create_runtime_batch_request, validate
 from prefect_dq.outputs.docs import open_store
 from tests.notify.fares import BAD, GOOD, suite
 from tests.outputs.test_health import shown
 
 
-@pytest.fixture(params=["folder", "dated file", "identifier"])
+@pytest.fixture(params=["folder", "dated file", "dotted file", "identifier", "database"])
 def check(request, tmp_path, webhook):
     def run(data, shop, day):
         if request.param == "identifier":
             given = create_runtime_batch_request.fn(data, batch_identifiers={"shop": shop, "run_id": "ab" * day})
+        elif request.param == "database":
+            given = SqlTable(f"sqlite:///{tmp_path / shop}.db", "fares")
+            data.to_sql("fares", given.connection, index=False, if_exists="replace")
+        elif request.param == "dotted file":
+            data.to_csv(given := tmp_path / f"fares.{shop}.csv", index=False)
         else:
             (tmp_path / shop).mkdir(exist_ok=True)
             name = "fares.csv" if request.param == "folder" else f"fares_2026-03-0{day}.csv"

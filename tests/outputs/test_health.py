@@ -43,6 +43,9 @@ def shown(site, page="index.html"):
         ({"asset": "store_1"}, {"asset": "store_2"}),
         ({"source": "s3://lake/north/2026-03-01/rides.csv"}, {"source": "s3://lake/south/2026-03-02/rides.csv"}),
         ({"identifiers": {"vendor": 1}}, {"identifiers": {"vendor": 2}}),
+        ({"source": "/in/rides.north.csv.gz"}, {"source": "/in/rides.south.csv.gz"}),
+        ({"source": "rides in postgresql database live"}, {"source": "rides in postgresql database staging"}),
+        ({"source": "rides in sqlite database /north/a.db"}, {"source": "rides in sqlite database /south/a.db"}),
     ],
 )
 def test_a_pass_on_other_data_hides_no_failure(site, bad, good):
@@ -59,6 +62,8 @@ def test_a_pass_on_other_data_hides_no_failure(site, bad, good):
         ({"source": "/in/date=2027-01-03/rides.csv"}, {"source": "/in/date=2027-01-04/rides.csv"}),
         ({"source": "/tmp/tmpa1b2c3d4/rides.csv"}, {"source": "/tmp/tmpz9y8x7_w/rides.csv"}),
         ({"identifiers": {"day": "2027-01-03"}}, {"identifiers": {"day": "2027-01-04"}}),
+        ({"source": "/in/rides.2027-01-03.csv"}, {"source": "/in/rides.2027-01-04.csv.gz"}),
+        ({"source": "rides in duckdb database /in/2027-01.db"}, {"source": "rides in duckdb database /in/2027-02.db"}),
         (UNREAD | {"status": "errored"}, {"source": "/in/rides.csv", "identifiers": {"partition": "a.csv"}}),
     ],
 )
