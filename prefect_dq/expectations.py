@@ -1,6 +1,6 @@
 """Rules, keys, reconciliation and checks over time, as GX expectations. A suite file names them by type."""
 
-from prefect_dq.engine.matching.expectation import ExpectTableToMatchReference
+from prefect_dq.engine.matching import ExpectTableToMatchReference
 from prefect_dq.engine.over_time import (
     ExpectColumnNullRateToBeUsual,
     ExpectColumnStatisticToBeUsual,

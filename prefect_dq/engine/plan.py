@@ -14,9 +14,9 @@ from attrs import evolve
 from cachetools import LRUCache
 
 from prefect_dq.compat import gx
+from prefect_dq.engine import matching  # noqa: F401 - registers its type
 from prefect_dq.engine.check import BOUNDED_BY_CELLS, Check
 from prefect_dq.engine.condition_parser import parse_condition
-from prefect_dq.engine.matching import expectation as _matching  # noqa: F401 - registers its type
 from prefect_dq.engine.outcome import json_value
 from prefect_dq.engine.over_time import ExpectColumnToBeFresh
 from prefect_dq.engine.parameters import has_parameter, is_parameter, substitute

@@ -16,7 +16,7 @@ from attrs import evolve, frozen
 from prefect_dq.engine.evaluation import evaluate
 from prefect_dq.engine.outcome import Access
 from prefect_dq.engine.plan import plan
-from prefect_dq.engine.references.keys import DOUBTFUL_WORD
+from prefect_dq.engine.references.foreign_key import DOUBTFUL_WORD
 from prefect_dq.engine.references.reading import Wanted, is_same_table, read
 from prefect_dq.formats import Uses
 from prefect_dq.model.kinds import Cell

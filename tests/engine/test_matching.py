@@ -155,7 +155,7 @@ def test_a_sum_does_not_depend_on_order_and_shows_a_cent():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_buckets_on_disk_count_as_plain_python_does(seed, monkeypatch):
-    monkeypatch.setattr("prefect_dq.engine.matching.buckets.BUCKET_BYTES", 8_000)
+    monkeypatch.setattr("prefect_dq.engine.matching.by_key.BUCKET_BYTES", 8_000)
     pick = random.Random(seed).choice
     sides = [[(pick(range(60)), pick("abc"), pick([1, 2, None])) for _ in range(150)] for _ in range(2)]
     data, reference = (pl.DataFrame(rows, ["a", "b", "x"], orient="row") for rows in sides)

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from prefect_dq.engine.frames.regex import Searcher
+from prefect_dq.engine.frames.by_value import Searcher
 from prefect_dq.model import limits
 from tests.checking import between, expect, not_null, outcome, report_on, result_on
 

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 
 from prefect_dq import split_rows
-from prefect_dq.engine.frames import segments
+from prefect_dq.engine.frames import explanation
+from prefect_dq.engine.segments import Count
 from prefect_dq.engine.segments.search import Failure, propose
-from prefect_dq.engine.segments.where import Count
 from prefect_dq.formats.combine import Parts
 from prefect_dq.sources import files
 from prefect_dq.sources.lake import LakeTable
@@ -259,7 +259,7 @@ def test_other_columns_are_read_only_to_explain_a_failure(tmp_path, monkeypatch)
 
 def test_a_fault_in_the_search_changes_no_result(monkeypatch):
     plain = result_on(spoilt(AT_LGA), SMALL, explain=False)
-    monkeypatch.setattr(segments, "propose", lambda *_: 1 / 0)
+    monkeypatch.setattr(explanation, "propose", lambda *_: 1 / 0)
     assert result_on(spoilt(AT_LGA), SMALL) == plain
 
 

@@ -11,7 +11,7 @@ from attrs import evolve
 
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.column_types import with_types
-from prefect_dq.engine.frames.explaining import with_explanations
+from prefect_dq.engine.frames.explanation import with_explanations
 from prefect_dq.engine.frames.foreign_keys import ForeignKeys
 from prefect_dq.engine.frames.run import FrameRun, outcomes_of
 from prefect_dq.engine.frames.scope import matches

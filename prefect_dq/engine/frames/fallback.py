@@ -12,9 +12,9 @@ import polars as pl
 from prefect_dq.compat import gx
 from prefect_dq.engine.check import MEASURED_BY_SPREAD, NO_SPREAD, Check
 from prefect_dq.engine.conditions import columns_in
+from prefect_dq.engine.frames.by_value import with_bounded_regexes
 from prefect_dq.engine.frames.partitions import Partitions
-from prefect_dq.engine.frames.places import at_positions
-from prefect_dq.engine.frames.rules import with_bounded_regexes
+from prefect_dq.engine.frames.samples import at_positions
 from prefect_dq.engine.frames.scope import matches
 from prefect_dq.engine.frames.table import PandasTable, Positions, Table
 from prefect_dq.engine.places import sample_count

@@ -9,15 +9,23 @@ from attrs import evolve
 
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.frames.aggregates import python_values
-from prefect_dq.engine.frames.compile import Compiled, no_samples, sample_limit, samples
+from prefect_dq.engine.frames.compile import Compiled
 from prefect_dq.engine.frames.partitions import PARTITION, Partitions
-from prefect_dq.engine.frames.places import at_positions
+from prefect_dq.engine.frames.samples import at_positions, no_samples, sample_limit, samples
 from prefect_dq.engine.frames.scope import matches
 from prefect_dq.engine.frames.table import Table
 from prefect_dq.engine.outcome import Access
 from prefect_dq.engine.references.equality import Column
-from prefect_dq.engine.references.foreign_key import Orphans, is_foreign_key, most_shown
-from prefect_dq.engine.references.keys import DOUBTFUL_WORD, Reference, has_doubtful_word, has_figures, with_keys
+from prefect_dq.engine.references.foreign_key import (
+    DOUBTFUL_WORD,
+    Orphans,
+    Reference,
+    has_doubtful_word,
+    has_figures,
+    is_foreign_key,
+    most_shown,
+    with_keys,
+)
 from prefect_dq.formats import Uses
 from prefect_dq.model.errors import CannotEvaluate
 from prefect_dq.model.kinds import as_written

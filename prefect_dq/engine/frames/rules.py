@@ -3,10 +3,9 @@
 One expression serves the count, the samples and the quarantine. Operands are null outside the row condition.
 """
 
-import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, reduce
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from itertools import combinations
 from typing import cast
 
@@ -16,9 +15,8 @@ import polars as pl
 
 from prefect_dq.compat import gx
 from prefect_dq.dialects.search import for_polars
+from prefect_dq.engine.frames.by_value import ByValue, parsed_by_python, strftime
 from prefect_dq.engine.frames.operand import Operand
-from prefect_dq.engine.frames.regex import Searcher, schema_validator
-from prefect_dq.engine.frames.well_formed import surely_good
 from prefect_dq.model.errors import NeedsGx
 from prefect_dq.model.kinds import fit, times_meant
 
@@ -27,10 +25,6 @@ Rule = Callable[..., pl.Expr]
 # Below this many rows, Polars' own duplicate search is quicker than sorting hashes.
 _MANY_ROWS = 50_000
 _TICKS_A_ROW = 8  # as many bytes as a hash takes
-
-
-class ByValue(NeedsGx):
-    """GX's own function judges each distinct value, inside the fused pass."""
 
 
 def _between(x: Operand, min_value: object, max_value: object, strict_min: bool, strict_max: bool) -> pl.Expr:
@@ -64,66 +58,6 @@ def _search_list(x: Operand, regex_list: list[str], match_on: str = "any") -> pl
     if not regex_list or match_on not in ("any", "all"):
         raise NeedsGx("its arguments are unusual")
     return (pl.all_horizontal if match_on == "all" else pl.any_horizontal)([_search(x, regex) for regex in regex_list])
-
-
-def _strftime(x: Operand, strftime_format: str) -> pl.Expr:
-    if x.kind != "text" or (pattern := surely_good("match_strftime_format", strftime_format)) is None:
-        return _parsed_by_python(x)
-    return _doubtful_by_gx(x, pattern, "match_strftime_format", {"strftime_format": strftime_format})
-
-
-def _parsed_by_python(x: Operand, **_: object) -> pl.Expr:
-    if x.kind != "text":
-        raise NeedsGx("the column is not text")
-    raise ByValue("Python parses the values")
-
-
-def by_value(x: Operand, metric: str, arguments: gx.Arguments) -> pl.Expr:
-    name = metric.removeprefix("column_values.")
-    if (pattern := surely_good(name, **arguments)) is not None:
-        return _doubtful_by_gx(x, pattern, name, arguments)
-    return x.expr.map_batches(
-        lambda values: _gx_on_distinct(values, name, **arguments), pl.Boolean, is_elementwise=True
-    )
-
-
-def _doubtful_by_gx(x: Operand, pattern: str, name: str, arguments: gx.Arguments) -> pl.Expr:
-    def judge(values: pl.Series) -> pl.Series:
-        good = values.str.contains(pattern).fill_null(True)
-        doubtful = (~good).arg_true()
-        return good if good.all() else good.scatter(doubtful, _gx_on_distinct(values[doubtful], name, **arguments))
-
-    return x.expr.map_batches(judge, pl.Boolean, is_elementwise=True)
-
-
-def _gx_on_distinct(values: pl.Series, name: str, **arguments: object) -> pl.Series:
-    distinct = values.drop_nulls().unique()
-    metric = f"column_values.{name}"
-    good = (with_bounded_regexes().get(metric) or gx.pandas_metric(f"{metric}.condition"))(
-        distinct.to_pandas(), **arguments
-    )
-    return ~values.is_in(distinct.filter(~np.asarray(good, dtype=bool)).implode())
-
-
-def with_bounded_regexes() -> gx.RowRules:
-    """GX's pandas metrics that would run Python's `re` on cells. These share one allowance of time."""
-    searcher = cache(Searcher)
-
-    def search(column: pd.Series, regex_list: list[str], match_on: str = "any", **_: object) -> pd.Series:
-        found = [searcher(regex).in_each(column) for regex in regex_list]
-        return pd.Series({"any": np.logical_or, "all": np.logical_and}[match_on].reduce(np.stack(found)), column.index)
-
-    def fits_schema(column: pd.Series, json_schema: Mapping[str, object], **_: object) -> pd.Series:
-        validator = schema_validator(json_schema, searcher)
-        return pd.Series([validator.is_valid(json.loads(text)) for text in column], column.index, bool)
-
-    return {
-        "column_values.match_regex": lambda column, regex, **_: search(column, [regex]),
-        "column_values.not_match_regex": lambda column, regex, **_: ~search(column, [regex]),
-        "column_values.match_regex_list": search,
-        "column_values.not_match_regex_list": lambda column, regex_list, **_: ~search(column, regex_list),
-        "column_values.match_json_schema": fits_schema,
-    }
 
 
 def _text_is(metric: str) -> Rule:
@@ -279,10 +213,10 @@ RULES: dict[str, Rule] = {
     "column_values.not_match_regex": lambda x, regex: ~_search(x, regex),
     "column_values.match_regex_list": _search_list,
     "column_values.not_match_regex_list": lambda x, regex_list: ~_search_list(x, regex_list),
-    "column_values.match_strftime_format": _strftime,
-    "column_values.dateutil_parseable": _parsed_by_python,
-    "column_values.json_parseable": _parsed_by_python,
-    "column_values.match_json_schema": _parsed_by_python,
+    "column_values.match_strftime_format": strftime,
+    "column_values.dateutil_parseable": parsed_by_python,
+    "column_values.json_parseable": parsed_by_python,
+    "column_values.match_json_schema": parsed_by_python,
     "column_values.of_type": _text_is("of_type"),
     "column_values.in_type_list": _text_is("in_type_list"),
     "column_pair_values.equal": lambda a, b: compared(a, "==", b),

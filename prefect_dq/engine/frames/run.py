@@ -11,12 +11,12 @@ import polars as pl
 
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.conditions import Condition
-from prefect_dq.engine.frames.compile import Compiled, compile_check, no_samples, sample_limit, samples, scope_name
+from prefect_dq.engine.frames.compile import Compiled, compile_check, scope_name
 from prefect_dq.engine.frames.fallback import results_by_gx, violations_by_gx, with_parsed_times
 from prefect_dq.engine.frames.foreign_keys import ForeignKeys
 from prefect_dq.engine.frames.fused import COLUMNS_A_STREAM, FAULTS, Pass
 from prefect_dq.engine.frames.partitions import Partitions
-from prefect_dq.engine.frames.places import at_positions, located
+from prefect_dq.engine.frames.samples import at_positions, located, no_samples, sample_limit, samples
 from prefect_dq.engine.frames.scope import matches, with_values_as_held
 from prefect_dq.engine.frames.settling import Proof, Settled
 from prefect_dq.engine.frames.table import Positions, Table

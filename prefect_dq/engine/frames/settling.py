@@ -15,9 +15,9 @@ import pyarrow as pa
 
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.frames.aggregates import python_values
-from prefect_dq.engine.frames.compile import compile_check, no_samples, sample_limit, samples
+from prefect_dq.engine.frames.compile import compile_check
 from prefect_dq.engine.frames.fused import FAULTS
-from prefect_dq.engine.frames.places import at_positions
+from prefect_dq.engine.frames.samples import at_positions, no_samples, sample_limit, samples
 from prefect_dq.engine.frames.table import PolarsTable, Table
 from prefect_dq.engine.frames.types import field_sought
 from prefect_dq.formats.statistics import ColumnStatistics, Part

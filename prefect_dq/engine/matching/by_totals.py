@@ -6,9 +6,8 @@ from typing import Any
 import polars as pl
 
 from prefect_dq.compat import gx
-from prefect_dq.engine.matching.groups import Groups
 from prefect_dq.engine.matching.numbers import Sum, readings
-from prefect_dq.engine.matching.sides import GROUP, Side, comparable_as
+from prefect_dq.engine.matching.sides import GROUP, Groups, Side, comparable_as
 from prefect_dq.engine.references.equality import Column
 from prefect_dq.model.kinds import NUMBERS
 

@@ -7,10 +7,8 @@ from attrs import evolve, frozen
 from prefect_dq.compat import gx
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.conditions import columns_in
-from prefect_dq.engine.matching import by_key, by_totals
-from prefect_dq.engine.matching.expectation import COMPARISON
-from prefect_dq.engine.matching.groups import grouped
-from prefect_dq.engine.matching.sides import Opened, opened
+from prefect_dq.engine.matching import COMPARISON, by_key, by_totals
+from prefect_dq.engine.matching.sides import Opened, grouped, opened
 from prefect_dq.engine.outcome import Access, Outcome, json_value
 from prefect_dq.engine.references.reading import is_same_table
 from prefect_dq.model.errors import CannotEvaluate, DataQualityError

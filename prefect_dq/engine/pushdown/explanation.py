@@ -13,9 +13,8 @@ from prefect_dq.engine.outcome import Access, Outcome
 from prefect_dq.engine.pushdown.dataset import ROWS, Dataset, Key
 from prefect_dq.engine.pushdown.marks import BAD, GOOD, Failed, Marks, Shares, Tally
 from prefect_dq.engine.pushdown.run import Findings
-from prefect_dq.engine.segments.choice import choose, may_explain
+from prefect_dq.engine.segments import Candidate, Count, Where, choose, may_explain, summed
 from prefect_dq.engine.segments.search import BAD_ROWS, OTHER_ROWS, PARTITIONS_APART, Failure, propose
-from prefect_dq.engine.segments.where import Candidate, Count, Where, summed
 from prefect_dq.model.kinds import NUMBERS, TIMES, Cell, Kind
 
 # With these, the counts fit one statement in every database.

@@ -11,8 +11,7 @@ from prefect_dq.engine.check import Check
 from prefect_dq.engine.outcome import Access
 from prefect_dq.engine.pushdown.dataset import Dataset, Key
 from prefect_dq.engine.references.equality import Column
-from prefect_dq.engine.references.foreign_key import Orphans, most_shown
-from prefect_dq.engine.references.keys import Reference
+from prefect_dq.engine.references.foreign_key import Orphans, Reference, most_shown
 from prefect_dq.model import limits
 from prefect_dq.model.errors import CannotEvaluate, NeedsGx
 from prefect_dq.model.kinds import TIMES, Cell, Kind, as_written, fit

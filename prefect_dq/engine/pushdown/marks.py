@@ -9,7 +9,7 @@ from attrs import frozen
 from prefect_dq.engine.pushdown.dataset import Key, Totals
 from prefect_dq.engine.pushdown.foreign_keys import RemoteKey
 from prefect_dq.engine.pushdown.run import Prepared
-from prefect_dq.engine.segments.where import Count, Where
+from prefect_dq.engine.segments import Count, Where
 from prefect_dq.model.kinds import Cell
 
 IGNORED, GOOD, BAD = range(3)  # what a check made of a row

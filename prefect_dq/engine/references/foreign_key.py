@@ -1,19 +1,30 @@
-"""The foreign key, and its result from what a backend has found. Importing this module registers it with GX."""
+"""The foreign key: its expectation, its reference's keys and its result. Importing this module registers it with GX."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
-from attrs import define, field
+import polars as pl
+from attrs import define, evolve, field
 
 from prefect_dq.compat import gx
 from prefect_dq.compat.gx import ColumnMapExpectation, pydantic
 from prefect_dq.engine.check import Check
+from prefect_dq.engine.outcome import Access, ColumnNames
+from prefect_dq.engine.references.equality import Column, comparable
+from prefect_dq.engine.references.reading import Rows, Wanted, is_same_table, read_reference, settings_of
+from prefect_dq.formats import Uses, Way
+from prefect_dq.model.errors import CannotEvaluate
 from prefect_dq.model.kinds import Cell
 from prefect_dq.model.report import Result
+from prefect_dq.sources import Source
 
 _METRIC = "column_values.exist_in"
 _UNJUDGED = "Only prefect_dq can find the reference. Run the suite with its `validate` or `run_checkpoint`."
 _Names = list[pydantic.StrictStr] | dict[str, Any] | None  # the dict is a $PARAMETER
+# A file may mean null by it, or Namibia. It is a key where a reference has it among other words.
+DOUBTFUL_WORD = "NA"
+_FIGURES = ("integer", "float")
 
 
 class ExpectColumnValuesToExistIn(ColumnMapExpectation):
@@ -102,3 +113,118 @@ class Orphans:
             listed = counts[: check.judge.result_format["partial_unexpected_count"]]
             result = {**result, "partial_unexpected_counts": listed}
         return check.decided((success, result), self.rows - self.missing, engine)
+
+
+# The reference's keys, and the rows of a Polars frame that are not among them.
+
+
+class Reference:
+    def __init__(self, check: Check, access: Access) -> None:
+        """Raises `CannotEvaluate` if there is none."""
+        self.name, self.columns = reference_of(check)
+        self.source = access.reference(self.name)
+        self._check, self._access = check, access
+
+    @cached_property
+    def is_checked(self) -> bool:
+        """Whether it is the very table that is being checked."""
+        ours, theirs = self._access.checked, self.source
+        return ours is not None and (ours.data is theirs.data or is_same_table(ours, theirs))
+
+    def found_in(self, held: ColumnNames) -> list[str]:
+        found = Wanted(self.columns, whose=f"The reference {self.name!r}").among(held)
+        return [found[name] for name in self.columns]
+
+    def empty(self) -> CannotEvaluate:
+        return CannotEvaluate(f"The reference {self.name!r} has no keys. Load it before the data is checked.")
+
+    def keys(self, codes: tuple[str, ...] = ()) -> list[Column]:
+        """Read once in a run, also where that fails. `codes` are the columns whose spelling counts."""
+        kept, slot = self._access.kept, ("keys", self.name, self.columns, codes, self.source.address())
+        # One address may stand for tables on several servers, each beside its own data.
+        source, found = kept.get(slot, (None, None))
+        if source is None or (source is not self.source and settings_of(source) != settings_of(self.source)):
+            try:
+                found = self._read(codes)
+            except CannotEvaluate as problem:
+                found = str(problem)
+            kept[slot] = self.source, found
+        if isinstance(found, str):
+            raise CannotEvaluate(found)
+        return list(map(found.column, self.columns))
+
+    def unmatched(self, rows: pl.LazyFrame, ours: Sequence[Column], theirs: Sequence[Column]) -> pl.LazyFrame:
+        """The orphans among `rows`, and those with a null in their key."""
+        if not theirs[0].has_values() and (not self.is_checked or all(one.has_values() for one in ours)):
+            raise self.empty()
+        parts = zip(self.columns, ours, theirs, strict=True)
+        codes = tuple(name for name, own, other in parts if other.kind in _FIGURES and has_figures(own))
+        if codes and self.source.is_untyped and not self.is_checked:
+            theirs = self.keys(codes)
+        pairs = list(map(self._comparable, self._check.columns, ours, theirs))
+        names = [f"compared {number}" for number in range(len(pairs))]
+        left, right = (dict(zip(names, side, strict=True)) for side in zip(*pairs, strict=True))
+        return rows.with_columns(**left).join(theirs[0].frame.select(**right), names, "anti").drop(names)
+
+    def _comparable(self, name: str, ours: Column, theirs: Column) -> tuple[pl.Expr, pl.Expr]:
+        ours, theirs = _as_written(ours, self._access.checked, theirs), _as_written(theirs, self.source, ours)
+        try:
+            return comparable(ours, theirs)
+        except CannotEvaluate as problem:
+            raise CannotEvaluate(
+                f"The keys in {name!r} ({ours.kind}) and those of the reference {self.name!r} ({theirs.kind}) are of "
+                f"different types. {problem}"
+            ) from None
+
+    def _read(self, codes: Sequence[str]) -> Rows:
+        rows = self._read_with(self.columns, codes)
+        numbers = [name for name in self.columns if _is_null_in_numbers(rows.column(name)) and self.source.is_untyped]
+        return self._read_with([name for name in self.columns if name not in numbers], codes) if numbers else rows
+
+    def _read_with(self, keeping_word: Sequence[str], codes: Sequence[str]) -> Rows:
+        uses = with_keys(Uses(), self.columns, keeping_word, codes)
+        names, distinct = list(dict.fromkeys(self.columns)), not self.source.is_in_memory
+        with read_reference(self.name, names, self._access, distinct, uses) as rows:
+            present = rows.frame.drop_nulls()
+            try:
+                return evolve(rows, frame=(present.unique() if distinct else present).collect().lazy())
+            except (pl.exceptions.PolarsError, OSError) as error:
+                raise self.unreadable(f"It cannot be read to its end ({type(error).__name__}).") from None
+
+    def unreadable(self, cause: str) -> CannotEvaluate:
+        return CannotEvaluate(f"The reference {self.name!r} cannot be read. {cause}")
+
+
+def with_keys(uses: Uses, columns: Sequence[str], keeping_word: Sequence[str], codes: Sequence[str]) -> Uses:
+    """A file's keys keep their leading zeros, some the `DOUBTFUL_WORD`, and `codes` a spelling such as 1.10 or +49."""
+    ways: dict[str, set[Way]] = {name.casefold(): {*uses.ways.get(name.casefold(), ()), "either"} for name in columns}
+    words = {name.casefold(): {*uses.words_for(name), DOUBTFUL_WORD} for name in keeping_word}
+    spelled = uses.spelled.union(map(str.casefold, codes))
+    return evolve(uses, ways={**uses.ways, **ways}, words={**uses.words, **words}, spelled=spelled)
+
+
+def has_doubtful_word(column: Column) -> bool:
+    return column.kind == "text" and _ask(column, (column.values == DOUBTFUL_WORD).any())
+
+
+def has_figures(column: Column) -> bool:
+    """Whether it is text of which some could be read as a number."""
+    return column.kind == "text" and _ask(column, column.values.cast(pl.Float64, strict=False).is_finite().any())
+
+
+def _is_null_in_numbers(column: Column) -> bool:
+    if not has_doubtful_word(column):
+        return False
+    is_number = column.values.cast(pl.Float64, strict=False).is_not_null()
+    return _ask(column, is_number.any() & (is_number | (column.values == DOUBTFUL_WORD)).all())
+
+
+def _as_written(column: Column, source: Source | None, other: Column) -> Column:
+    """Beside codes such as 007 and 12, a file's 12 is a code too. It became a number for want of a leading zero."""
+    if column.kind not in _FIGURES or not (source and source.is_untyped and has_figures(other)):
+        return column
+    return evolve(column, values=column.values.cast(pl.String).str.strip_suffix(".0"))
+
+
+def _ask(column: Column, question: pl.Expr) -> bool:
+    return bool(column.frame.select(question).collect(engine="streaming").item())

@@ -1,6 +1,7 @@
 """Proposes, from a sample, the few segments that are worth an exact count."""
 
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 from itertools import islice
 from math import log
@@ -10,21 +11,152 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from prefect_dq.engine.segments.bins import SPANS, Codes, Spans, Values, bins_of
-from prefect_dq.engine.segments.choice import FEWEST_ROWS, LEAST_SHARE_OF_BAD, Numbers, may_explain, merit
-from prefect_dq.engine.segments.where import Candidate, Count, Test
+from prefect_dq.engine.segments import (
+    FEWEST_ROWS,
+    LEAST_SHARE_OF_BAD,
+    Candidate,
+    Count,
+    Is,
+    NotNull,
+    Numbers,
+    OnDay,
+    Test,
+    Within,
+    may_explain,
+    merit,
+)
+from prefect_dq.model.kinds import LARGEST_EXACT_FLOAT
 
+Codes = npt.NDArray[np.intp]
 Mask = npt.NDArray[np.bool_]
+
+_SPANS = 128
+_ISO_DAY = r"^(\d{4}-\d{2}-\d{2})(?:[T ]|$)"
+_LONGEST_CATEGORY = 100
+# Among causes that hold the same rows, a name says more than a day, and that more than a number or a null.
+_COST_OF_DAY, _COST_OF_NUMBER, _COST_OF_NULL = 1.0, 6.0, 2.0
 
 BAD_ROWS = 500  # to sample for each failure
 OTHER_ROWS = 3000  # to draw evenly from all rows
 PARTITIONS_APART = 8  # the worst are searched alone as well, since each may have a cause of its own
 _KEPT = 4  # of the single causes, and as many of the pairs
 _SHARE_IN_SAMPLE = LEAST_SHARE_OF_BAD - 0.1  # a sample may fall short by chance
-_COST_OF_SPAN = 3 + 2 * log(SPANS)
+_COST_OF_SPAN = 3 + 2 * log(_SPANS)
 _LEAST_EXCESS = 0.15  # its share of the bad rows, less its share of the good ones
 _NEAR_THE_BEST = 0.5
 _RESTATES = 0.95  # a correlation of ranks
+
+
+# The sampled cells of a column go into bins: its categories, its days, null or not, or spans of its numbers.
+
+
+class _Values(NamedTuple):
+    """Bins that are each a test. Bin 0 holds the cells that none of them describes."""
+
+    column: str
+    codes: Codes
+    size: int
+    cost: float
+    test: Callable[[int], Test]
+
+
+class _Spans(NamedTuple):
+    """Bin 0 holds the nulls, and bin 1 the numbers below the first cut."""
+
+    column: str
+    codes: Codes
+    cuts: Numbers
+
+    @property
+    def size(self) -> int:
+        return _SPANS + 2
+
+    def test(self, first: int, last: int) -> Within:
+        low, below = (self.cuts[at] if 0 <= at < len(self.cuts) else None for at in (first - 2, last - 1))
+        return Within(self.column, _plain(low), _plain(below))
+
+
+def _bins_of(cells: pl.Series) -> Iterator[_Values | _Spans]:
+    name, dtype = cells.name, cells.dtype
+    cells = cells.alias("")  # Polars would take a name such as `^a$` for a pattern
+    if dtype.is_float() and cells.is_nan().any():
+        cells = cells.fill_nan(None)
+    if cells.null_count() == len(cells) or dtype == pl.Object:
+        return
+    if cells.has_nulls():
+        codes = cells.is_null().to_numpy().astype(np.intp) + 1
+        yield _Values(name, codes, 3, _COST_OF_NULL, lambda code: NotNull(name) if code == 1 else Is(name, None))
+    if dtype in (pl.Date, pl.Datetime):
+        yield _days(name, cells.dt.date(), is_text=False)
+    elif dtype in (pl.String, pl.Categorical, pl.Enum):
+        yield _texts(name, cells.cast(pl.String))
+    elif dtype == pl.Boolean:
+        yield _categories(name, cells, 0, lambda value: Is(name, value))
+    elif dtype.is_numeric():
+        yield from _numbers(name, cells)
+
+
+def _categories(name: str, cells: pl.Series, cost: float, test: Callable[..., Test]) -> _Values:
+    codes = cells.rank("dense").fill_null(0).to_numpy().astype(np.intp)
+    size = int(codes.max()) + 1
+    return _Values(name, codes, size, cost + log(size), lambda code: test(cells[int(np.argmax(codes == code))]))
+
+
+def _days(name: str, days: pl.Series, is_text: bool) -> _Values:
+    return _categories(name, days, _COST_OF_DAY, lambda day: OnDay(name, day, is_text))
+
+
+def _texts(name: str, texts: pl.Series) -> _Values:
+    if all(re.match(_ISO_DAY, text) for text in texts.drop_nulls().head(10)):
+        return _days(name, texts.str.extract(_ISO_DAY).str.to_date("%Y-%m-%d", strict=False), is_text=True)
+    found = _categories(name, texts, 0, lambda value: Is(name, value))
+    is_long = texts.str.len_bytes().to_numpy() > _LONGEST_CATEGORY
+    return found._replace(codes=np.where(is_long, 0, found.codes))
+
+
+def _numbers(name: str, cells: pl.Series) -> Iterator[_Values | _Spans]:
+    numbers = cells.cast(pl.Float64).to_numpy()
+    order = np.argsort(numbers)[: len(cells) - cells.null_count()]
+    ranked = numbers[order]
+    finite = ranked[np.isfinite(ranked)]
+    if not len(finite) or finite[0] == finite[-1]:
+        return
+
+    def coded(ranks: Codes) -> Codes:
+        codes = np.zeros(len(numbers), np.intp)
+        codes[order] = ranks
+        return codes
+
+    is_new = np.append(True, ranked[1:] != ranked[:-1])
+    distinct, is_exact = ranked[is_new], max(-ranked[0], ranked[-1]) < LARGEST_EXACT_FLOAT
+    if is_exact and (distinct == np.floor(distinct)).all():
+        cost = _COST_OF_NUMBER / 2 + log(len(distinct))
+        codes = coded(np.cumsum(is_new))
+        yield _Values(name, codes, len(distinct) + 1, cost, lambda code: Is(name, int(distinct[code - 1])))
+    if len(distinct) > 2 and max(-finite[0], finite[-1]) < LARGEST_EXACT_FLOAT:
+        cuts = _round_cuts(finite)
+        yield _Spans(name, coded(np.searchsorted(cuts, ranked, side="right") + 1), cuts)
+
+
+def _round_cuts(ranked: Numbers) -> Numbers:
+    """The roundest number between each two quantiles, so that a bound tells next to nothing of any one cell."""
+    quantiles = np.unique(ranked[np.linspace(0, len(ranked) - 1, min(_SPANS, len(ranked) // 4 + 2)).astype(int)])
+    lows, highs = quantiles[:-1], quantiles[1:]
+    power = np.floor(np.log10(highs - lows)).clip(min=-300)  # a smaller one has no inverse
+    cuts = highs
+    # Dividing by a whole power of ten gives 0.3, where multiplying by a tenth would not.
+    up, down = 10 ** np.maximum(-power, 0), 10 ** np.maximum(power, 0)
+    for multiple in (1, 5, 10, 100):
+        rounded = np.floor(highs * up / down / multiple + 1e-9) * multiple * down / up
+        cuts = np.where(rounded > lows, rounded, cuts) if multiple > 1 else rounded
+    return np.unique(cuts)
+
+
+def _plain(bound: float | None) -> float | None:
+    return None if bound is None else int(bound) if bound == int(bound) else float(bound)
+
+
+# The search among the bins of all columns.
 
 
 class Failure(NamedTuple):
@@ -43,12 +175,12 @@ class _Sample:
     """The bins of all columns, numbered through so that one `bincount` counts them all. Spans come first."""
 
     def __init__(self, cells: pl.DataFrame) -> None:
-        found = [bins for column in cells for bins in bins_of(column)]
+        found = [bins for column in cells for bins in _bins_of(column)]
         self.cells = cells
         self.finest = {bins.column: bins.codes for bins in found}
-        self.spans = [bins for bins in found if isinstance(bins, Spans)]
-        self.values = [bins for bins in found if isinstance(bins, Values)]
-        self.bins: list[Spans | Values] = [*self.spans, *self.values]
+        self.spans = [bins for bins in found if isinstance(bins, _Spans)]
+        self.values = [bins for bins in found if isinstance(bins, _Values)]
+        self.bins: list[_Spans | _Values] = [*self.spans, *self.values]
         sizes = np.array([bins.size for bins in self.bins], np.intp)
         self.starts, self.owners = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(sizes)), sizes)
         self.columns = np.array([bins.column for bins in self.bins], object)
@@ -148,7 +280,7 @@ class _Search:
     def _spans(self, bad: Numbers, good: Numbers) -> Iterator[_Piece]:
         """In each column, the run that holds the most bad rows beyond its share of the good ones."""
         count, total = len(self._sample.spans), self._total
-        bad, good = (one[: count * (SPANS + 2)].reshape(count, SPANS + 2).cumsum(axis=1) for one in (bad, good))
+        bad, good = (one[: count * (_SPANS + 2)].reshape(count, _SPANS + 2).cumsum(axis=1) for one in (bad, good))
         excess = bad / total.bad - good / (total.rows - total.bad)
         gains = excess - np.minimum.accumulate(excess, axis=1)
         for owner in np.flatnonzero(gains.max(axis=1) >= _LEAST_EXCESS).tolist():
@@ -160,7 +292,7 @@ class _Search:
 
     def _tests(self, cause: _Cause) -> list[Test]:
         bins = self._sample.bins[cause.owner]
-        return [bins.test(first, last) if isinstance(bins, Spans) else bins.test(first) for first, last in cause.runs]
+        return [bins.test(first, last) if isinstance(bins, _Spans) else bins.test(first) for first, last in cause.runs]
 
     def _is_news(self, cause: _Cause) -> bool:
         return not any(self._restates(self._sample.columns[cause.owner], own) for own in self._own)

@@ -12,7 +12,7 @@ from prefect_dq.engine.pushdown.dataset import Key, Totals
 from prefect_dq.engine.pushdown.marks import BAD, GOOD, IGNORED, LONGEST_TEXT, Failed, Marks, Shares, Tally
 from prefect_dq.engine.pushdown.run import Prepared
 from prefect_dq.engine.row_rule import JUDGED_ROWS
-from prefect_dq.engine.segments.where import Is, NotNull, OnDay, Test, Within
+from prefect_dq.engine.segments import Is, NotNull, OnDay, Test, Within
 from prefect_dq.engine.spark.foreign_keys import SparkKey
 from prefect_dq.engine.spark.violations import IN_ORDER, UNIQUE, Z_SCORE, with_z_scores
 from prefect_dq.model.errors import NeedsGx

@@ -15,8 +15,7 @@ from prefect_dq.engine.outcome import Access, ColumnNames
 from prefect_dq.engine.pushdown.dataset import Key
 from prefect_dq.engine.pushdown.foreign_keys import Counted, Ranked, RemoteKey, frame_of
 from prefect_dq.engine.references.equality import Column
-from prefect_dq.engine.references.foreign_key import is_foreign_key, most_shown
-from prefect_dq.engine.references.keys import Reference
+from prefect_dq.engine.references.foreign_key import Reference, is_foreign_key, most_shown
 from prefect_dq.engine.sql.columns import Columns
 from prefect_dq.engine.sql.dataset import SqlDataset
 from prefect_dq.engine.sql.statements import labelled

@@ -12,7 +12,7 @@ from prefect_dq.engine.pushdown.dataset import Key, Totals
 from prefect_dq.engine.pushdown.marks import BAD, GOOD, IGNORED, LONGEST_TEXT, Failed, Marks, Shares, Tally
 from prefect_dq.engine.pushdown.run import Prepared
 from prefect_dq.engine.row_rule import JUDGED_ROWS
-from prefect_dq.engine.segments.where import Is, NotNull, OnDay, Test, Within
+from prefect_dq.engine.segments import Is, NotNull, OnDay, Test, Within
 from prefect_dq.engine.sql.dataset import SqlDataset
 from prefect_dq.engine.sql.foreign_keys import SqlKey
 from prefect_dq.engine.sql.statements import constant, labelled

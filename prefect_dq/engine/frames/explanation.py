@@ -1,7 +1,9 @@
 """Says where the bad rows of a frame or file are, and which failures are the same rows."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -10,22 +12,179 @@ import polars as pl
 from attrs import evolve
 
 from prefect_dq.engine.check import Check
-from prefect_dq.engine.frames.clues import Clues
 from prefect_dq.engine.frames.compile import compile_check, scope_name
+from prefect_dq.engine.frames.fused import COLUMNS_A_STREAM, FAULTS
+from prefect_dq.engine.frames.operand import alias
 from prefect_dq.engine.frames.partitions import PARTITION, ROWS_A_SLICE, Partitions
 from prefect_dq.engine.frames.run import FrameRun
 from prefect_dq.engine.frames.scope import matches
-from prefect_dq.engine.frames.table import Positions, Table
-from prefect_dq.engine.outcome import Outcome
-from prefect_dq.engine.segments.choice import choose, may_explain
+from prefect_dq.engine.frames.table import PandasTable, Positions, Table, table_of, to_polars
+from prefect_dq.engine.outcome import Access, Outcome
+from prefect_dq.engine.polars_values import kind_of
+from prefect_dq.engine.segments import (
+    Candidate,
+    Count,
+    Is,
+    NotNull,
+    OnDay,
+    Test,
+    Where,
+    Within,
+    choose,
+    may_explain,
+    summed,
+)
 from prefect_dq.engine.segments.search import BAD_ROWS, OTHER_ROWS, PARTITIONS_APART, Failure, propose
-from prefect_dq.engine.segments.where import Candidate, Count, Where, summed
 from prefect_dq.formats import parents_of
+from prefect_dq.formats.origins import Origin
+from prefect_dq.model.partitions import Partitioning
 from prefect_dq.model.report import Result
-from prefect_dq.model.report.results import Segment
+from prefect_dq.model.report.results import FILE, Segment
+from prefect_dq.sources.base import OpenFrame
 
 _STREAMED_FLAGS = 2**28  # bits, so that a stream's memory does not grow with its failures
 _ALL_BAD_ROWS, _FEWEST_BAD_ROWS = 4_000, 100  # many failures share one sample
+_CELLS_A_STREAM = 2**23  # each stream reads the footers again, so a short, wide file takes few
+_ROW = "row"
+
+# Runs these checks again beside these columns, for as long as the stack lasts.
+_Rerun = Callable[[Sequence[Check], Sequence[str], ExitStack], tuple[FrameRun, OpenFrame]]
+
+
+def with_explanations(
+    checks: Sequence[Check],
+    outcomes: list[Outcome],
+    run: FrameRun,
+    read: OpenFrame,
+    partitioning: Partitioning | None,
+    access: Access,
+    rerun: _Rerun | None = None,
+) -> list[Outcome]:
+    if access.nameable is None or not (failed := _failed_counts(checks, outcomes)):
+        return outcomes
+    with suppress(*FAULTS), ExitStack() as stack:
+        names = [name for name in map(str, run.table.names.all) if name != FILE and run.table.names.finds(name)]
+        nameable = access.nameable(outcomes[0], names)
+        # A folder such as `email=...` would give a sensitive value away.
+        files = [one for one in read.origins if one.name and (len(nameable) == len(names) or "=" not in one.name)]
+        files = files if len(files) == len(read.origins) > 1 else []
+        constant = [key.column for key in partitioning.keys if key.part in (None, "day")] if partitioning else []
+        nameable = [name for name in nameable if name not in constant]
+        lacks_columns = read.others is None and not run.table.schema().keys() >= set(nameable)
+        if rerun and lacks_columns and any(_explicable(one, checks, outcomes, failed[one]) for one in failed):
+            with suppress(*FAULTS):
+                run, read = rerun(list(failed), nameable, stack)
+        return _explained(checks, outcomes, run, partial(_clues, run, read, nameable, files))
+    return outcomes
+
+
+def _clues(run: FrameRun, read: OpenFrame, names: Sequence[str], files: Sequence[Origin]) -> "_Clues":
+    held = run.table.schema()
+    tables = {run.table: [name for name in names if name in held]}
+    if read.others and (others := set(names).difference(held)):
+        with suppress(*FAULTS):  # a column that no check reads may be unreadable, and the rest can still explain
+            table = table_of(read.others(others), read.columns)
+            if table.rows == run.table.rows:
+                tables[table] = [name for name in table.schema() if name in others]
+    return _Clues(tables, files)
+
+
+# The columns that may explain a failure, whether the checks read them or not, and the file of each row.
+
+
+class _Clues:
+    """Each of `tables` has the same rows, and gives the columns that are listed with it."""
+
+    def __init__(self, tables: Mapping[Table, Sequence[str]], files: Sequence[Origin]) -> None:
+        self._tables = tables
+        self._table_of = {name: table for table, names in tables.items() for name in names}
+        self._files = pl.Series(FILE, [file.name for file in files], pl.String)
+        self._ends = np.cumsum([file.rows for file in files])
+        self._sampled: dict[str, pl.DataType] = {}
+
+    def named(self, wanted: Iterable[str]) -> set[str]:
+        """Those that a suite means by these names."""
+        folded = set(map(str.casefold, wanted))
+        return {name for name in self._table_of if name.casefold() in folded}
+
+    def schema(self) -> dict[str, str]:
+        return {name: kind for table in self._tables for name, kind in table.schema().items()}
+
+    def cells(self, positions: Positions) -> pl.DataFrame:
+        columns = [one for table, names in self._tables.items() if names for one in _cells(table, names, positions)]
+        cells = pl.DataFrame([*columns, self._file_at(positions)] if len(self._files) else columns)
+        self._sampled = dict(cells.schema)
+        return cells
+
+    def can_count(self, candidate: Candidate) -> bool:
+        """False where a column of objects has another type than its sample had."""
+        return all(
+            (table := self._table_of.get(test.column)) is None
+            or ((x := table.operand(test.column)) is not None and x.kind == kind_of(self._sampled[test.column]))
+            for where in candidate.wheres
+            for test in where
+        )
+
+    def tested(
+        self, tests: Collection[Test], partitions: Partitions
+    ) -> Iterator[tuple[int, dict[Test, pl.Series], pl.Series | None]]:
+        """For each slice of the rows: where it starts, which rows meet each test, and their partitions."""
+        wanted = {test.column for test in tests}
+        parts = [
+            table.lazy(used) for table, names in self._tables.items() if (used := sorted(wanted.intersection(names)))
+        ]
+        if not partitions.is_whole:
+            parts.append(partitions.lazy([]).select(PARTITION))
+        rows = pl.concat(parts, how="horizontal") if parts else pl.LazyFrame(height=int(self._ends[-1]))
+        is_held = all(table.in_memory for table in self._tables)
+        start = 0
+        for frame in [rows.collect()] if is_held else rows.collect_batches(chunk_size=ROWS_A_SLICE, engine="streaming"):
+            if FILE in wanted:
+                frame = frame.with_columns(self._file_at(np.arange(start, start + frame.height)).alias(alias(FILE)))
+            holds = frame.select(_holds(test).fill_null(False).alias(str(at)) for at, test in enumerate(tests))
+            yield start, dict(zip(tests, holds, strict=True)), frame.get_column(PARTITION, default=None)
+            start += frame.height
+
+    def _file_at(self, positions: Positions) -> pl.Series:
+        return self._files.gather(self._ends.searchsorted(positions, side="right"))
+
+
+def _cells(table: Table, names: Sequence[str], positions: Positions) -> Iterator[pl.Series]:
+    if isinstance(table, PandasTable):  # which would convert whole columns
+        wanted = set(names)
+        for label, cells in table.take(None, positions).items():
+            if str(label) in wanted and (column := to_polars(cells)) is not None:
+                yield column.alias(str(label))
+        return
+    step = len(names) if table.in_memory else max(COLUMNS_A_STREAM, _CELLS_A_STREAM // table.rows)
+    for some in (names[start : start + step] for start in range(0, len(names), step)):
+        rows = table.lazy(some)
+        if table.in_memory:
+            rows = rows.select(pl.all().gather(pl.Series(positions)))
+        else:
+            is_wanted = pl.col(_ROW).is_in(pl.Series(positions, dtype=pl.get_index_type()).implode())
+            rows = rows.with_row_index(_ROW).filter(is_wanted).drop(_ROW)
+        found = rows.collect(engine="in-memory" if table.in_memory else "streaming")
+        yield from (column.alias(name) for name, column in zip(some, found, strict=True))
+
+
+def _holds(test: Test) -> pl.Expr:
+    cells = pl.col(alias(test.column))
+    match test:
+        case Is(_, None):
+            return cells.is_null()
+        case Is(_, value):
+            return (cells if isinstance(value, str | bool) else cells.cast(pl.Float64)) == value
+        case NotNull():
+            return cells.is_not_null()
+        case OnDay(_, day, is_text):
+            return cells.str.starts_with(day.isoformat()) if is_text else cells.dt.date() == day
+        case Within(_, low, below):
+            numbers = cells.cast(pl.Float64)
+            return pl.all_horizontal(low is None or numbers >= low, below is None or numbers < below)
+
+
+# The search, on a sample, and then the exact counts.
 
 
 class _Failed(NamedTuple):
@@ -37,7 +196,7 @@ class _Failed(NamedTuple):
     looked_at: pl.Series
 
 
-def failed_counts(checks: Sequence[Check], outcomes: Sequence[Outcome]) -> dict[Check, dict[int, int]]:
+def _failed_counts(checks: Sequence[Check], outcomes: Sequence[Outcome]) -> dict[Check, dict[int, int]]:
     """The count of bad rows of each row-level check, in each partition where it failed."""
     counts: dict[Check, dict[int, int]] = {}
     for number, outcome in enumerate(outcomes):
@@ -47,14 +206,14 @@ def failed_counts(checks: Sequence[Check], outcomes: Sequence[Outcome]) -> dict[
     return counts
 
 
-def explained(
-    checks: Sequence[Check], outcomes: Sequence[Outcome], run: FrameRun, clues: Callable[[], Clues]
+def _explained(
+    checks: Sequence[Check], outcomes: Sequence[Outcome], run: FrameRun, clues: Callable[[], _Clues]
 ) -> list[Outcome]:
     """`clues` is called only if some failure may have a segment."""
     table, partitions = run.table, run.partitions
-    counts = {check: found for check, found in failed_counts(checks, outcomes).items() if check in run.bad_rows}
+    counts = {check: found for check, found in _failed_counts(checks, outcomes).items() if check in run.bad_rows}
     most = None if table.in_memory else _STREAMED_FLAGS // table.rows + 1
-    totals = {check: explicable(check, checks, outcomes, found) for check, found in counts.items()}
+    totals = {check: _explicable(check, checks, outcomes, found) for check, found in counts.items()}
     compared = _equally_many(counts)
     # Finding a check's bad rows can take as long as the check did.
     wanted = [check for check in counts if totals[check] or check in compared][:most]
@@ -83,7 +242,7 @@ def explained(
     return [evolve(one, results=tuple(told(number, one)), schema=schema) for number, one in enumerate(outcomes)]
 
 
-def explicable(
+def _explicable(
     check: Check, checks: Sequence[Check], outcomes: Sequence[Outcome], counts: Mapping[int, int]
 ) -> dict[int, Count]:
     """The totals of the partitions whose bad rows could have a segment."""
@@ -127,7 +286,7 @@ def _present(check: Check, table: Table) -> list[pl.Expr]:
 
 
 def _segments(
-    failed: Sequence[_Failed], partitions: Partitions, clues: Clues
+    failed: Sequence[_Failed], partitions: Partitions, clues: _Clues
 ) -> dict[tuple[Check, int], tuple[Segment, ...]]:
     candidates = _proposed(failed, partitions, clues)
     wheres = {one.check: {where for found in candidates[one.check] for where in found.wheres} for one in failed}
@@ -141,7 +300,7 @@ def _segments(
     return segments
 
 
-def _proposed(failed: Sequence[_Failed], partitions: Partitions, clues: Clues) -> dict[Check, list[Candidate]]:
+def _proposed(failed: Sequence[_Failed], partitions: Partitions, clues: _Clues) -> dict[Check, list[Candidate]]:
     searches = [(one, list(one.totals)) for one in failed]
     apart = [(one, [number]) for one in failed if len(one.totals) > 1 for number in one.totals]
     searches += sorted(apart, key=lambda search: -search[0].totals[search[1][0]].bad)[:PARTITIONS_APART]
@@ -188,7 +347,7 @@ def _spread(mask: pl.Series, count: int) -> Positions:
 
 
 def _counted(
-    failed: Sequence[_Failed], wheres: Mapping[Check, set[Where]], partitions: Partitions, clues: Clues
+    failed: Sequence[_Failed], wheres: Mapping[Check, set[Where]], partitions: Partitions, clues: _Clues
 ) -> dict[Check, dict[Where, Positions]]:
     """For each where, and for the empty one, its bad rows above its rows, with a column for each partition."""
     size = len(partitions.rows)
