@@ -5,7 +5,7 @@ from traceback import walk_stack
 from typing import TYPE_CHECKING
 
 from prefect_dq.compat import when_loaded
-from prefect_dq.compat.gx_constructor import watch_gx
+from prefect_dq.compat.gx_import import watch_gx
 
 if TYPE_CHECKING:
     from prefect_dq.blocks import QualityPolicy as QualityPolicy

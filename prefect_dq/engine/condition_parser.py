@@ -12,7 +12,7 @@ from dateutil.parser import isoparse
 
 from prefect_dq.compat.gx import as_data
 from prefect_dq.compat.gx import row_conditions as gx_conditions
-from prefect_dq.compat.gx_constructor import WHOLE_CONDITION
+from prefect_dq.compat.gx_import import WHOLE_CONDITION
 from prefect_dq.engine import conditions as form
 from prefect_dq.model import limits
 from prefect_dq.model.errors import CannotEvaluate

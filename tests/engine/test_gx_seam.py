@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from prefect_dq.compat import gx
-from prefect_dq.compat.gx_constructor import WHOLE_CONDITION
+from prefect_dq.compat.gx_import import WHOLE_CONDITION
 from prefect_dq.compat.gx_metrics import spark_engine
 from prefect_dq.expectations import ExpectColumnToBeFresh
 
