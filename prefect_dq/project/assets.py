@@ -11,10 +11,9 @@ from prefect_dq.formats import EXTENSIONS, format_of
 from prefect_dq.model.errors import DataQualityError, ProjectError, SourceError, did_you_mean
 from prefect_dq.model.suite import Document
 from prefect_dq.project.buckets import bucket_of, datasource_credentials
-from prefect_dq.project.choice import choose_files, partitioning_of
 from prefect_dq.project.config import runtime_asset, splitter_of
 from prefect_dq.project.documents import checked, entries, entry, required, unknown, without
-from prefect_dq.project.requests import Asset, NeedsData, Request, read_request
+from prefect_dq.project.requests import Asset, NeedsData, Request, choose_files, partitioning_of, read_request
 from prefect_dq.project.stores import candidates, existing, portable, reachable
 from prefect_dq.project.tables import SQL_TYPES, table_batch
 from prefect_dq.sources import Batch

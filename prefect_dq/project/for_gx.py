@@ -20,11 +20,10 @@ from prefect_dq.model.partitions import PartitionKey
 from prefect_dq.model.suite import Document, ExpectationSpec, Suite, own_meta
 from prefect_dq.project import assets
 from prefect_dq.project.buckets import bucket_of
-from prefect_dq.project.choice import chosen_values, compiled, group_names, partitioning_of
 from prefect_dq.project.config import CLOUD_OPTIONS
 from prefect_dq.project.documents import entries, entry, without
 from prefect_dq.project.project import Project
-from prefect_dq.project.requests import LAST, Asset, Request
+from prefect_dq.project.requests import LAST, Asset, Request, chosen_values, compiled, group_names, partitioning_of
 from prefect_dq.project.saving import path_asset
 from prefect_dq.project.stores import existing, portable
 from prefect_dq.project.tables import connection_of, select_all

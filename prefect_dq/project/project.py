@@ -12,7 +12,6 @@ from prefect_dq.model.suite import Document, Suite
 from prefect_dq.project.assets import asset_batches, frame_batch, with_parameters
 from prefect_dq.project.buckets import backend_location
 from prefect_dq.project.checkpoints import Checkpoint, build_checkpoint, is_old_checkpoint, upgrade_checkpoint
-from prefect_dq.project.choice import chosen_values
 from prefect_dq.project.config import (
     connectors_of,
     runtime_asset,
@@ -32,7 +31,7 @@ from prefect_dq.project.documents import (
     without,
 )
 from prefect_dq.project.plugins import Plugins, import_named, import_plugins
-from prefect_dq.project.requests import LAST, LAST_ONLY, Asset, Request
+from prefect_dq.project.requests import LAST, LAST_ONLY, Asset, Request, chosen_values
 from prefect_dq.project.stores import CONFIG_FILE, FileStore, LiveStore, portable
 from prefect_dq.project.suites import build_suite
 from prefect_dq.project.tables import SQL_TYPES, connection_of
