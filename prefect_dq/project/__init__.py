@@ -14,9 +14,9 @@ from prefect_dq.model.suite import Suite, is_suite_name
 from prefect_dq.project.assets import runtime_batch
 from prefect_dq.project.checkpoints import Checkpoint, ValidationSpec, build_validations
 from prefect_dq.project.documents import checked, naming, read_document
+from prefect_dq.project.locations import find_project_root, project_root
 from prefect_dq.project.project import Project
 from prefect_dq.project.requests import OTHER_DATA, is_batch_request
-from prefect_dq.project.stores import find_project_root, project_root
 from prefect_dq.project.suites import build_suite
 from prefect_dq.storage import Location, NotFound, locate
 

@@ -10,11 +10,10 @@ from prefect_dq.compat.gx_objects import PrivateDatasource
 from prefect_dq.formats import EXTENSIONS, format_of
 from prefect_dq.model.errors import DataQualityError, ProjectError, SourceError, did_you_mean
 from prefect_dq.model.suite import Document
-from prefect_dq.project.buckets import bucket_of, datasource_credentials
 from prefect_dq.project.config import runtime_asset, splitter_of
 from prefect_dq.project.documents import checked, entries, entry, required, unknown, without
+from prefect_dq.project.locations import bucket_of, candidates, datasource_credentials, existing, portable, reachable
 from prefect_dq.project.requests import Asset, NeedsData, Request, choose_files, partitioning_of, read_request
-from prefect_dq.project.stores import candidates, existing, portable, reachable
 from prefect_dq.project.tables import SQL_TYPES, table_batch
 from prefect_dq.sources import Batch
 from prefect_dq.sources.files import FileData
@@ -121,7 +120,7 @@ def chosen_urls(asset: Asset, request: Request, root: Path | None, credentials: 
         return {existing(required(asset.settings, key, str), root): dict(request.identifiers)}
     options = entry(asset.settings, "connect_options", dict)
     listings: Iterable[tuple[str, list[str]]]
-    if bucket := bucket_of(asset):
+    if bucket := bucket_of(asset.datasource, asset.settings):
         listings = [_list_bucket(asset, bucket, datasource_credentials(asset.datasource, root, credentials))]
     else:
         glob = entry(options, "glob_directive", str, "**/*")

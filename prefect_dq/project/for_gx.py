@@ -19,13 +19,12 @@ from prefect_dq.model.errors import ProjectError
 from prefect_dq.model.partitions import PartitionKey
 from prefect_dq.model.suite import Document, ExpectationSpec, Suite, own_meta
 from prefect_dq.project import assets
-from prefect_dq.project.buckets import bucket_of
 from prefect_dq.project.config import CLOUD_OPTIONS
 from prefect_dq.project.documents import entries, entry, without
+from prefect_dq.project.locations import bucket_of, existing, portable
 from prefect_dq.project.project import Project
 from prefect_dq.project.requests import LAST, Asset, Request, chosen_values, compiled, group_names, partitioning_of
 from prefect_dq.project.saving import path_asset
-from prefect_dq.project.stores import existing, portable
 from prefect_dq.project.tables import connection_of, select_all
 
 Note = Callable[[str], None]
@@ -117,7 +116,10 @@ def migrate_files(project: Project, asset: Asset, request: Request, note: Note) 
     if partitioner:
         return [(datasource, settings | {"type": assets.type_by_name(next(iter(urls)))}, partitioner)]
     note("1.x cannot choose files in this way, so the copy names the files that are chosen today.")
-    above = datasource.get("base_directory") or f"{bucket_of(filled)}/{assets.key_prefix(filled)}"
+    above = (
+        datasource.get("base_directory")
+        or f"{bucket_of(filled.datasource, filled.settings)}/{assets.key_prefix(filled)}"
+    )
     return [
         (
             datasource,

@@ -14,9 +14,8 @@ from prefect_dq.project import read_validations
 from prefect_dq.project.assets import check_supported, path_key
 from prefect_dq.project.checkpoints import Checkpoint, ValidationSpec, build_validations
 from prefect_dq.project.documents import naming, read_document, unknown
-from prefect_dq.project.project import Project, datasource_names, declared_requests
+from prefect_dq.project.project import FileStore, Project, datasource_names, declared_requests
 from prefect_dq.project.requests import Asset, NeedsData, Request, choose_files, partitioning_of
-from prefect_dq.project.stores import FileStore
 from prefect_dq.project.suites import build_suite
 from prefect_dq.project.tables import SQL_TYPES
 from prefect_dq.project.variables import MissingVariable, has_variable, secrets_in

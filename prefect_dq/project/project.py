@@ -1,16 +1,15 @@
-"""A GX project of any version, read without being changed."""
+"""A GX project of any version, read without being changed, and the documents in its stores."""
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from attrs import evolve, frozen
 
 from prefect_dq.compat import gx_objects
-from prefect_dq.model.errors import ProjectError
+from prefect_dq.model.errors import ProjectError, did_you_mean
 from prefect_dq.model.suite import Document, Suite
 from prefect_dq.project.assets import asset_batches, frame_batch, with_parameters
-from prefect_dq.project.buckets import backend_location
 from prefect_dq.project.checkpoints import Checkpoint, build_checkpoint, is_old_checkpoint, upgrade_checkpoint
 from prefect_dq.project.config import (
     connectors_of,
@@ -30,9 +29,9 @@ from prefect_dq.project.documents import (
     unknown,
     without,
 )
+from prefect_dq.project.locations import CONFIG_FILE, backend_location, portable
 from prefect_dq.project.plugins import Plugins, import_named, import_plugins
 from prefect_dq.project.requests import LAST, LAST_ONLY, Asset, Request, chosen_values
-from prefect_dq.project.stores import CONFIG_FILE, FileStore, LiveStore, portable
 from prefect_dq.project.suites import build_suite
 from prefect_dq.project.tables import SQL_TYPES, connection_of
 from prefect_dq.project.variables import Variables
@@ -40,6 +39,7 @@ from prefect_dq.sources import Batch
 from prefect_dq.sources.sql import Database
 from prefect_dq.storage import Location, lasting, locate
 
+_SUFFIXES = (".json", ".yml", ".yaml")
 _SHORTEST_SECRET = 4  # scrubbing a shorter one would garble every message
 _NOUNS = {
     "expectations_store": "suite",
@@ -47,6 +47,79 @@ _NOUNS = {
     "validation_definition_store": "validation definition",
 }
 _IN_MEMORY: Document = {name: {} for name in (*_NOUNS, "validation_results_store")}
+
+
+@frozen
+class FileStore:
+    """The suites, checkpoints or validation definitions in a folder. `a/b.json` is named `a.b`."""
+
+    noun: str
+    location: Location | None
+
+    def paths(self) -> dict[str, tuple[str, ...]]:
+        parts = (_stem(file).parts for files in self._files.values() for file in files)
+        return {".".join(path): path for path in parts}
+
+    def find(self, name: str) -> Location:
+        """The one file of that name. Only a listing can tell that there is no second."""
+        files = self._files.get(_dotted(name).casefold(), [])
+        if len(files) > 1:
+            raise ProjectError(
+                f"{' and '.join(map(str, files))} in {self.location} share the name {name!r}. "
+                "Join them, or rename all but one."
+            )
+        if not self.location or not files or _dotted(str(_stem(files[0]))) != _dotted(name):
+            raise unknown(self.noun, name, self.paths(), self.location)
+        if files[0].suffix.lower() not in _SUFFIXES:
+            raise ProjectError(
+                f"{files[0]} in {self.location} looks like a {self.noun}, but is not read as one. "
+                "End its name in .json or .yml, or move it out."
+            )
+        return self.location.child(str(files[0]))
+
+    def read(self, name: str) -> tuple[object, str]:
+        """The document, and how to refer to its place in an error."""
+        file = self.find(name)
+        return read_document(file), file.url
+
+    @cached_property
+    def _files(self) -> dict[str, list[PurePosixPath]]:
+        """By name without letter case, which a checkout on macOS or Windows does not keep apart."""
+        files: dict[str, list[PurePosixPath]] = {}
+        for found in self.location.list() if self.location else ():
+            file = PurePosixPath(found.key)
+            if _stem(file) != file and not any(part.startswith(".") for part in file.parts):
+                files.setdefault(_dotted(str(_stem(file))).casefold(), []).append(file)
+        return files
+
+
+def _stem(file: PurePosixPath) -> PurePosixPath:
+    """Without the ending of a document, even a mistyped one or one that an editor put .txt after. A backup has none."""
+    named = file.with_suffix("") if file.suffix.lower() == ".txt" else file
+    is_document = not named.suffix.endswith("~") and did_you_mean(named.suffix, _SUFFIXES, likeness=0.8)
+    return named.with_suffix("") if is_document else file
+
+
+def _dotted(name: str) -> str:
+    return name.replace("/", ".")
+
+
+@frozen
+class LiveStore:
+    """The same over a store of a live GX context, which may be in memory."""
+
+    noun: str
+    context: gx_objects.LiveContext
+    store: str
+
+    def paths(self) -> dict[str, tuple[str, ...]]:
+        return {".".join(key): key for key in self.context.keys(self.store)}
+
+    def read(self, name: str) -> tuple[object, str]:
+        if name not in (paths := self.paths()):
+            raise unknown(self.noun, name, paths, "the context")
+        where = f"The context's {self.noun} {name!r}"
+        return checked(self.context.stored(self.store, paths[name]), dict, where), where
 
 
 @frozen

@@ -23,7 +23,7 @@ from prefect_dq.project.documents import (
     refuse_unknown,
     required,
 )
-from prefect_dq.project.stores import portable
+from prefect_dq.project.locations import portable
 
 LAST = slice(-1, None)
 # A key of an asset's `batch_metadata`, which keeps the `index: -1` of a migrated checkpoint.

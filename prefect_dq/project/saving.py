@@ -19,9 +19,9 @@ from prefect_dq.project import load_suite
 from prefect_dq.project.assets import UNDECLARED, path_key, type_by_name
 from prefect_dq.project.config import folder_backend, upgrade_config
 from prefect_dq.project.documents import parse_document, read_document, without
+from prefect_dq.project.locations import CONFIG_FILE, root_in
 from prefect_dq.project.project import Project
 from prefect_dq.project.schema import SCHEMA_FILE, schema_text
-from prefect_dq.project.stores import CONFIG_FILE, root_in
 from prefect_dq.project.suites import build_suite, suite_document
 from prefect_dq.sources.files import FileData
 from prefect_dq.sources.lake_paths import Lakes

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from prefect_dq.model.errors import ProjectError
 from prefect_dq.model.suite import Document
 from prefect_dq.project.documents import checked, entry, required
+from prefect_dq.project.locations import existing
 from prefect_dq.project.requests import Asset, Request, partitioning_of
-from prefect_dq.project.stores import existing
 from prefect_dq.sources import Batch
 from prefect_dq.sources.sql import SqlQuery, SqlTable
 from prefect_dq.storage import locate

@@ -11,8 +11,8 @@ from prefect_dq.model.partitions import PartitionBy
 from prefect_dq.model.suite import Suite, is_suite_name
 from prefect_dq.project import Project, ValidationSpec, find_project_root, load_suite
 from prefect_dq.project.lint import Finding, Linter
+from prefect_dq.project.locations import CONFIG_FILE, project_root
 from prefect_dq.project.requests import NeedsData
-from prefect_dq.project.stores import CONFIG_FILE, project_root
 from prefect_dq.run.jobs import Job, NamedSources, Run, batches_of, own_partitioning, partitioned, sensitive_columns
 from prefect_dq.run.trial import mistakes
 from prefect_dq.sources import Batch
