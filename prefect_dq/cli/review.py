@@ -1,4 +1,4 @@
-"""`prefect-dq backtest`."""
+"""`prefect-dq lint` and `prefect-dq backtest`, which review suites before they guard any data."""
 
 import json
 import math
@@ -10,15 +10,60 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from prefect_dq.cli import EXIT_DATA_FAILED, EXIT_NOT_CHECKED
-from prefect_dq.cli.checking import data_flags, named_data, option_flag, partition_flag, together
+from prefect_dq.cli.checking import data_flags, named_data, option_flag, partition_flag, table_flags, together
 from prefect_dq.model import limits
 from prefect_dq.model.options import Options
+from prefect_dq.model.partitions import PartitionBy
 
 if TYPE_CHECKING:
     from prefect_dq.backtest.result import Backtest
 
-_OPTIONS = ("fail_on", "parameters", "references", "sensitive", "allow_plugins", "statement_timeout")
+_BACKTEST_OPTIONS = ("fail_on", "parameters", "references", "sensitive", "allow_plugins", "statement_timeout")
 _SHARE = click.FloatRange(0, 1)
+
+
+@click.command("lint")
+@click.argument("files", nargs=-1)
+@click.option("--project", metavar="DIR", help="The GX project. By default, the one at or above the working directory.")
+@click.option("--suite", "suites", multiple=True, help="Check only this suite: a file, or a name in the project.")
+@click.option("--connect", is_flag=True, help="Also read stores in buckets, and try each suite on its data's columns.")
+@click.option("--data", metavar="DATA", help="Data for the chosen suites, or else for those with none. It connects.")
+@table_flags
+@partition_flag
+@together(*map(option_flag, ("parameters", "references", "statement_timeout", "allow_plugins")))
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def lint_command(
+    files: tuple[str, ...],
+    project: str | None,
+    suites: tuple[str, ...],
+    connect: bool,
+    partition_by: PartitionBy,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Find the mistakes in a project, or in suite FILES, without running anything.
+
+    Exits 2 if there is an error, and 0 if there are only warnings.
+    """
+    from attrs import asdict
+
+    from prefect_dq.run.lint import lint
+
+    given, *how = (flags.pop(name) for name in ("data", "table", "query", "read"))
+    if given is None and any(how):
+        raise click.UsageError("--table, --query and --read apply to --data. Give that too.")
+    data = None if given is None else named_data(given, *how)
+    with redirect_stdout(sys.stderr):  # plugins may print
+        findings = lint(project, Options.of(flags), files + suites, connect, data, partition_by)
+    errors = sum(finding.level == "error" for finding in findings)
+    if as_json:
+        click.echo(json.dumps({"success": not errors, "findings": [asdict(found) for found in findings]}, indent=2))
+    else:
+        for found in findings:
+            level = click.style(found.level, fg="red" if found.level == "error" else "yellow")
+            click.echo(f"{found.file}: {level}: {found.message}")
+        click.echo(f"Errors: {errors}. Warnings: {len(findings) - errors}." if findings else "No problems found.")
+    raise click.exceptions.Exit(EXIT_NOT_CHECKED if errors else 0)
 
 
 @click.command("backtest")
@@ -31,7 +76,7 @@ _SHARE = click.FloatRange(0, 1)
 @click.option("--max-rows", default=limits.SPOILT_ROWS, help="A partition with more rows gets no faults.")
 @click.option("--project", type=click.Path(), help="The GX project. By default, gx/ or great_expectations/.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON, alone on standard output.")
-@together(*map(option_flag, _OPTIONS))
+@together(*map(option_flag, _BACKTEST_OPTIONS))
 def backtest_command(suite: str, min_caught: float, max_false_alarms: float, as_json: bool, **flags: Any) -> None:
     """Test a suite on past data and on planted faults.
 
@@ -42,13 +87,13 @@ def backtest_command(suite: str, min_caught: float, max_false_alarms: float, as_
     if math.isnan(min_caught + max_false_alarms):  # which lies in any range, and would let every suite pass
         raise click.UsageError("--min-caught and --max-false-alarms take a share from 0 to 1.")
     data = named_data(*(flags.pop(name) for name in ("data", "table", "query", "read")))
-    options = Options.of({name: flags.pop(name) for name in _OPTIONS})
+    options = Options.of({name: flags.pop(name) for name in _BACKTEST_OPTIONS})
     with redirect_stdout(sys.stderr):  # plugins may print, which must not spoil the JSON
         result = backtest(data, suite, options, **flags)
     if as_json:
         click.echo(json.dumps(result.to_dict(), indent=2))
     else:
-        _print(result)
+        _print_backtest(result)
     if result.problem:
         click.echo(f"Error: {result.problem}", err=True)
         raise click.exceptions.Exit(EXIT_NOT_CHECKED)
@@ -63,7 +108,7 @@ def backtest_command(suite: str, min_caught: float, max_false_alarms: float, as_
         raise click.exceptions.Exit(EXIT_DATA_FAILED)
 
 
-def _print(result: "Backtest") -> None:
+def _print_backtest(result: "Backtest") -> None:
     from rich.box import SIMPLE_HEAD
     from rich.console import Console
     from rich.table import Column, Table
