@@ -34,6 +34,11 @@ def named_values(_context: object, _flag: object, pairs: tuple[str, ...]) -> dic
     return values
 
 
+project_flag = click.option(
+    "--project", metavar="DIR", help="The GX project. By default, the one at or above the working directory."
+)
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, alone on standard output.")
+suite_flag = click.option("--suite", required=True, help="A suite file, or a suite's name in the project.")
 partition_flag = click.option(
     "--partition-by",
     multiple=True,
@@ -72,8 +77,8 @@ def option_flag(name: str) -> Decorator:
 
 
 checking_flags = together(
-    click.option("--project", type=click.Path(), help="The GX project. By default, gx/ or great_expectations/."),
-    click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, alone on standard output."),
+    project_flag,
+    json_flag,
     click.option("--junit", type=click.Path(dir_okay=False), help="Also write the report to this file as JUnit XML."),
     partition_flag,
     *(option_flag(name) for name, option in OPTIONS.items() if option.flag is not None),
@@ -159,7 +164,7 @@ def named_data(data: str, table: str | None, query: str | None, read: dict[str, 
 
 @click.command("validate")
 @data_flags
-@click.option("--suite", required=True, help="A suite file, or a suite's name in the project.")
+@suite_flag
 @click.option("--per-file", is_flag=True, help="Check each file of a folder or prefix by itself.")
 @checking_flags
 def validate_command(suite: str, per_file: bool, project: str | None, partition_by: PartitionBy, **flags: Any) -> None:

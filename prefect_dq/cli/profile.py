@@ -8,22 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from prefect_dq.cli.checking import data_flags, is_a_database, named_data, option_flag, partition_flag
+from prefect_dq.cli.checking import is_a_database, named_data, option_flag, partition_flag, table_flags
 
 if TYPE_CHECKING:
     from prefect_dq.sources import Source
 
 
-class _AsksForData(click.Command):
-    """`data_flags` require DATA, which this command can ask for."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        next(parameter for parameter in self.params if parameter.name == "data").required = False
-
-
-@click.command("profile", cls=_AsksForData)
-@data_flags
+@click.command("profile")
+@click.argument("data", required=False)
+@table_flags
 @click.option("--name", help="The dataset's name, which the checkpoint gets. By default, the file's or table's.")
 @click.option("--project", type=click.Path(path_type=Path), help="Where the project is, or is to be made.")
 @click.option("--exclude", multiple=True, metavar="COLUMN", help="A column that the suite does not mention.")

@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from prefect_dq.cli.checking import json_flag, option_flag, project_flag
+
 
 @click.command("init")
 @click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path))
@@ -33,8 +35,8 @@ def init_command(folder: Path | None, project: Path | None) -> None:
 
 
 @click.command("list")
-@click.option("--project", metavar="DIR", help="The GX project. By default, the one at or above the working directory.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@project_flag
+@json_flag
 def list_command(project: str | None, as_json: bool) -> None:
     """Show a project's checkpoints, suites and datasources."""
     from prefect_dq.project import open_project
@@ -64,8 +66,8 @@ def _details(item: dict[str, Any]) -> str:
 
 @click.command("schema")
 @click.argument("file", required=False, type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--project", metavar="DIR", help="The GX project. By default, the one at or above the working directory.")
-@click.option("--allow-plugins", is_flag=True, help="Import the project's Python, so that custom types are known.")
+@project_flag
+@option_flag("allow_plugins")
 def schema_command(file: Path | None, project: str | None, allow_plugins: bool) -> None:
     """Write the JSON Schema with which editors complete and check suites.
 
@@ -85,10 +87,8 @@ def schema_command(file: Path | None, project: str | None, allow_plugins: bool) 
 
 @click.command("migrate")
 @click.argument("destination", type=click.Path(file_okay=False, path_type=Path))
-@click.option(
-    "--project", metavar="DIR", help="The 0.x project. By default, the one at or above the working directory."
-)
-@click.option("--allow-plugins", is_flag=True, help="Import the project's Python, so that custom types are known.")
+@project_flag
+@option_flag("allow_plugins")
 def migrate_command(destination: Path, project: str | None, allow_plugins: bool) -> None:
     """Write a GX 1.x copy of a 0.x project.
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import webbrowser
-from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
 import click
 
+from prefect_dq.cli.checking import json_flag, project_flag, together
 from prefect_dq.model.errors import ProjectError
 
 if TYPE_CHECKING:
@@ -18,12 +18,10 @@ if TYPE_CHECKING:
     from prefect_dq.project import Project
 
 
-def store_options(function: Callable[..., None]) -> Callable[..., None]:
-    project = click.option(
-        "--project", metavar="DIR", help="A GX project. By default, the one in this folder or above."
-    )
-    store = click.option("--store", metavar="URL", help="The folder or bucket URL that runs were given as their store.")
-    return project(store(function))
+store_options = together(
+    project_flag,
+    click.option("--store", metavar="URL", help="The folder or bucket URL that runs were given as their store."),
+)
 
 
 def open_results(project: str | None, store: str | None) -> tuple[ResultStore, Project | None]:
@@ -48,7 +46,7 @@ def open_results(project: str | None, store: str | None) -> tuple[ResultStore, P
 @click.option("--suite", help="Only runs of this suite.")
 @click.option("--failed", is_flag=True, help="Only runs that failed or errored.")
 @click.option("--limit", type=click.IntRange(min=1), default=20, show_default=True, help="How many runs to list.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON: a list of reports, or the one report.")
+@json_flag
 def history_command(
     run: str | None, project: str | None, store: str | None, suite: str | None, failed: bool, limit: int, as_json: bool
 ) -> None:
@@ -69,7 +67,7 @@ def history_command(
         if report is None:
             raise ProjectError(f"There is no run {run!r} in {results.location}. List them with `prefect-dq history`.")
         return click.echo(json.dumps(_as_json(report), indent=2)) if as_json else print_report(report)
-    listed: Sequence[Report] = list(islice(reports, limit))
+    listed = list(islice(reports, limit))
     if as_json:
         return click.echo(json.dumps([_as_json(report) for report in listed], indent=2))
     return print_runs(listed) if listed else click.echo(f"No runs found in {results.location}.")

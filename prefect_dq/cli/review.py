@@ -10,7 +10,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from prefect_dq.cli import EXIT_DATA_FAILED, EXIT_NOT_CHECKED
-from prefect_dq.cli.checking import data_flags, named_data, option_flag, partition_flag, table_flags, together
+from prefect_dq.cli.checking import (
+    data_flags,
+    json_flag,
+    named_data,
+    option_flag,
+    partition_flag,
+    project_flag,
+    suite_flag,
+    table_flags,
+    together,
+)
 from prefect_dq.model import limits
 from prefect_dq.model.options import Options
 from prefect_dq.model.partitions import PartitionBy
@@ -24,14 +34,14 @@ _SHARE = click.FloatRange(0, 1)
 
 @click.command("lint")
 @click.argument("files", nargs=-1)
-@click.option("--project", metavar="DIR", help="The GX project. By default, the one at or above the working directory.")
+@project_flag
 @click.option("--suite", "suites", multiple=True, help="Check only this suite: a file, or a name in the project.")
 @click.option("--connect", is_flag=True, help="Also read stores in buckets, and try each suite on its data's columns.")
 @click.option("--data", metavar="DATA", help="Data for the chosen suites, or else for those with none. It connects.")
 @table_flags
 @partition_flag
 @together(*map(option_flag, ("parameters", "references", "statement_timeout", "allow_plugins")))
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_flag
 def lint_command(
     files: tuple[str, ...],
     project: str | None,
@@ -68,14 +78,14 @@ def lint_command(
 
 @click.command("backtest")
 @data_flags
-@click.option("--suite", required=True, help="A suite file, or a suite's name in the project.")
+@suite_flag
 @partition_flag
 @click.option("--min-caught", type=_SHARE, default=0.0, help="Exit 1 if a smaller share of the faults is caught.")
 @click.option("--max-false-alarms", type=_SHARE, default=1.0, help="Exit 1 if a larger share of the partitions fails.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Chooses the partitions, segments and faults.")
 @click.option("--max-rows", default=limits.SPOILT_ROWS, help="A partition with more rows gets no faults.")
-@click.option("--project", type=click.Path(), help="The GX project. By default, gx/ or great_expectations/.")
-@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON, alone on standard output.")
+@project_flag
+@json_flag
 @together(*map(option_flag, _BACKTEST_OPTIONS))
 def backtest_command(suite: str, min_caught: float, max_false_alarms: float, as_json: bool, **flags: Any) -> None:
     """Test a suite on past data and on planted faults.

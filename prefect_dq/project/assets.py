@@ -11,7 +11,7 @@ from prefect_dq.formats import EXTENSIONS, format_of
 from prefect_dq.model.errors import DataQualityError, ProjectError, SourceError, did_you_mean
 from prefect_dq.model.suite import Document
 from prefect_dq.project.config import runtime_asset, splitter_of
-from prefect_dq.project.documents import checked, entries, entry, required, unknown, without
+from prefect_dq.project.documents import entries, entry, required, unknown, without
 from prefect_dq.project.locations import bucket_of, candidates, datasource_credentials, existing, portable, reachable
 from prefect_dq.project.requests import Asset, NeedsData, Request, choose_files, partitioning_of, read_request
 from prefect_dq.project.tables import SQL_TYPES, table_batch
@@ -28,11 +28,6 @@ _TYPES = {*SQL_TYPES, "fabric_powerbi", *(engine + place for engine in ("pandas"
 UNDECLARED = "prefect_dq_detects_format"
 _PATH_KEYS = ("path", "filepath_or_buffer", "path_or_buf", "path_or_buffer", "io")
 _NOT_READER_OPTIONS = {"type", "connect_options", "batch_metadata", "row_limit", "kwargs", *_PATH_KEYS}
-
-
-def with_parameters(request: object, batch_parameters: Mapping[str, object] | None) -> Request:
-    read = read_request(request)
-    return evolve(read, options={**read.options, **checked(batch_parameters or {}, dict, "`batch_parameters`")})
 
 
 def runtime_batch(request: object, credentials: object = None) -> Batch | None:

@@ -36,13 +36,12 @@ from prefect_dq.project.requests import (
     partitioning_of,
     read_request,
 )
-from prefect_dq.project.saving import VARIABLES_FILE, Draft, as_yaml, new_config, new_root, path_asset
+from prefect_dq.project.saving import UPDATE_DOCS, VARIABLES_FILE, Draft, as_yaml, new_config, new_root, path_asset
 from prefect_dq.project.tables import SQL_TYPES, connection_of, select_all
 from prefect_dq.storage import locate
 from prefect_dq.storage.local import disk_errors
 
 Note = Callable[[str], None]
-
 Declaration = tuple[Document, Document, Document | None]  # a datasource, an asset and a partitioner
 
 _SEVERAL_BATCHES = "Where it has several batches, plain GX checks only the last. prefect-dq checks them all."
@@ -146,9 +145,7 @@ class _Copy:
     def actions(self, checkpoint: Checkpoint, note: Note) -> list[Document]:
         actions: list[Document] = []
         if checkpoint.docs_sites is not None:
-            actions.append(
-                {"type": "update_data_docs", "name": "update_data_docs", "site_names": checkpoint.docs_sites}
-            )
+            actions.append(UPDATE_DOCS | {"site_names": checkpoint.docs_sites})
         for action in checkpoint.actions:
             assert isinstance(action, dict)  # it was read from a file
             if action["type"] in ACTION_TYPES.values():

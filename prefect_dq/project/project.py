@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 from prefect_dq.compat import gx_objects
 from prefect_dq.model.errors import ProjectError, did_you_mean
 from prefect_dq.model.suite import Document, Suite
-from prefect_dq.project.assets import asset_batches, frame_batch, with_parameters
+from prefect_dq.project.assets import asset_batches, frame_batch
 from prefect_dq.project.checkpoints import Checkpoint, build_checkpoint, is_old_checkpoint, upgrade_checkpoint
 from prefect_dq.project.config import (
     connectors_of,
@@ -31,7 +31,7 @@ from prefect_dq.project.documents import (
 )
 from prefect_dq.project.locations import CONFIG_FILE, backend_location, portable
 from prefect_dq.project.plugins import Plugins, import_named, import_plugins
-from prefect_dq.project.requests import LAST, LAST_ONLY, Asset, Request, chosen_values
+from prefect_dq.project.requests import LAST, LAST_ONLY, Asset, Request, chosen_values, read_request
 from prefect_dq.project.suites import build_suite
 from prefect_dq.project.tables import SQL_TYPES, connection_of
 from prefect_dq.project.variables import Variables
@@ -211,7 +211,8 @@ class Project:
         if isinstance(request, Batch):
             chosen_values(batch_parameters or {}, ())
             return [request]
-        read = with_parameters(request, batch_parameters)
+        read = read_request(request)
+        read = evolve(read, options={**read.options, **checked(batch_parameters or {}, dict, "`batch_parameters`")})
         if read.runtime and (batch := frame_batch(read)):
             return [batch]
         with naming(self.config_file), naming(f"Datasource {read.datasource!r}"):

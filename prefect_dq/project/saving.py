@@ -32,9 +32,10 @@ if TYPE_CHECKING:
 
 VARIABLES_FILE = "uncommitted/config_variables.yml"
 
-_UPDATE_DOCS = {"type": "update_data_docs", "name": "update_data_docs", "site_names": []}
+UPDATE_DOCS: Document = {"type": "update_data_docs", "name": "update_data_docs", "site_names": []}
 _READER_OPTIONS: dict[str, Document] = {"tsv": {"sep": "\t"}, "jsonl": {"lines": True}}
 _PATH_ARGUMENTS = {"parquet": "path", "feather": "path", "orc": "path", "spss": "path", "json": "path_or_buf"}
+_PATH_ARGUMENTS |= {"excel": "io", "html": "io", "xml": "path_or_buffer"}
 
 
 # The files of a 1.x project, gathered in memory and written at the end.
@@ -191,8 +192,6 @@ def _place(siblings: Document, wanted: str, settings: Mapping[str, object], chil
 
 # Adding a suite with its checkpoint to a project, which is made if there is none.
 
-_PATH_ARGUMENTS |= {"excel": "io", "html": "io", "xml": "path_or_buffer"}
-
 _SAMPLE = b"""order_id,status,amount
 1001,paid,24.90
 1002,paid,112.00
@@ -293,7 +292,7 @@ def _draft(suite: Suite, checkpoint: str, dataset: str, asset: Document, datasou
     draft.datasources = copy.deepcopy(datasources)
     draft.add_suite(suite)
     data = draft.add_data(("files", dataset, "whole"), {"type": "pandas"}, asset)
-    draft.add_checkpoint(checkpoint, [(suite.name, data)], [_UPDATE_DOCS], None)
+    draft.add_checkpoint(checkpoint, [(suite.name, data)], [UPDATE_DOCS], None)
     return draft
 
 

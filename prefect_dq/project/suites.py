@@ -7,11 +7,11 @@ from typing import Any
 
 from prefect_dq.compat import gx_objects
 from prefect_dq.model.errors import ProjectError
+from prefect_dq.model.report import SEVERITIES
 from prefect_dq.model.report.text import digest
 from prefect_dq.model.suite import META_KEY, Document, ExpectationSpec, Suite, as_text
 from prefect_dq.project.documents import checked, either, entry, naming, refuse_misspelt, refuse_unknown, without
 
-_SEVERITIES = ("critical", "warning", "info")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 SUITE_KEYS = {
@@ -154,8 +154,8 @@ def _build_expectation(source: object, place: int) -> ExpectationSpec:
         else:
             raise ProjectError(f"Expected a GX expectation or a mapping, not {type(source).__name__}. Correct it.")
         severity = str(getattr(fields["severity"], "value", fields["severity"])).lower()
-        if severity not in _SEVERITIES:
-            raise ProjectError(f"The severity {severity!r} is unknown. Use one of: {', '.join(_SEVERITIES)}.")
+        if severity not in SEVERITIES:
+            raise ProjectError(f"The severity {severity!r} is unknown. Use one of: {', '.join(reversed(SEVERITIES))}.")
     fields["severity"] = severity
     fields["kwargs"] = {name: as_text(value) for name, value in fields["kwargs"].items()}
     return ExpectationSpec(**fields)
