@@ -11,7 +11,7 @@ from prefect_dq.formats import EXTENSIONS, format_of
 from prefect_dq.model.errors import DataQualityError, ProjectError, SourceError, did_you_mean
 from prefect_dq.model.suite import Document
 from prefect_dq.project.config import runtime_asset, splitter_of
-from prefect_dq.project.documents import entries, entry, required, unknown, without
+from prefect_dq.project.documents import entries, entry, refuse_unknown, required, unknown, without
 from prefect_dq.project.locations import bucket_of, candidates, datasource_credentials, existing, portable, reachable
 from prefect_dq.project.requests import Asset, NeedsData, Request, choose_files, partitioning_of, read_request
 from prefect_dq.project.tables import SQL_TYPES, table_batch
@@ -23,6 +23,8 @@ from prefect_dq.storage.listing import data_keys, is_data
 _OUR_FILES = ("pandas", "pandas_filesystem", "pandas_s3", "pandas_gcs", "pandas_abs")
 _PLACES = ("", "_filesystem", "_dbfs", "_s3", "_gcs", "_abs")
 _TYPES = {*SQL_TYPES, "fabric_powerbi", *(engine + place for engine in ("pandas", "spark") for place in _PLACES)}
+
+_SQL_KEYS = {"table": ("table_name", "schema_name"), "query": ("query",)}  # by the type of the asset
 
 # A key of `batch_metadata`: read the file as `fetch_data` does, as when its suite was learned.
 UNDECLARED = "prefect_dq_detects_format"
@@ -57,6 +59,11 @@ def check_supported(asset: Asset) -> None:
         raise ProjectError(f"A {reader} needs a SQL datasource, and this one is {kind}. Name another.")
     if kind in SQL_TYPES and path_key(asset.settings):
         raise ProjectError("A path needs a pandas or Spark datasource, and this one is SQL. Name another.")
+    if kind in SQL_TYPES:
+        # Without its schema, its table's name or its query, an asset would read another table that may well exist.
+        if (reader := reader or "table") not in _SQL_KEYS:
+            raise unknown("type of SQL asset", reader, _SQL_KEYS)
+        refuse_unknown(asset.settings, ("type", "batch_metadata", "row_limit", "column_splitter", *_SQL_KEYS[reader]))
 
 
 def asset_batches(asset: Asset, request: Request, root: Path | None, credentials: object) -> list[Batch]:

@@ -19,7 +19,7 @@ from prefect_dq.project.documents import (
     unknown,
     without,
 )
-from prefect_dq.project.requests import OTHER_DATA, Asset, NeedsData, Request
+from prefect_dq.project.requests import OTHER_DATA, Asset, NeedsData, Request, is_descending
 
 # The 1.x name of each store: its class, its usual folder, and the key by which 0.x chose it.
 _STORES = {
@@ -65,6 +65,11 @@ _PLACES = {
 }
 CLOUD_OPTIONS = {"s3": "boto3_options", "gcs": "gcs_options", "abs": "azure_options"}  # by a datasource's place
 _SQL_CONNECTORS = ("InferredAssetSqlDataConnector", "ConfiguredAssetSqlDataConnector")
+# Those of a connector and its assets that decide which data is read, and how.
+_CONNECTOR_KEYS = (
+    *("base_directory", "glob_directive", "prefix", "pattern", "group_names", "sorters", "batch_spec_passthrough"),
+    *("schema_name", "table_name", "splitter_method", "splitter_kwargs", "reader_options"),
+)
 
 
 def folder_backend(folder: str) -> Document:
@@ -214,6 +219,7 @@ def _file_asset(datasource: Document, connector: Document, request: Request, pla
     name = request.asset or ""
     asset = {} if is_inferred else named(entry(connector, "assets", dict), name, "data asset")
     merged = connector | not_null(asset)
+    refuse_misspelt(merged, _CONNECTOR_KEYS)
     suffix, source_keys, asset_keys = _PLACES[place]
     datasource = datasource | _picked(merged, source_keys) | {"type": f"{datasource['type']}_{suffix}"}
     options = _picked(merged, asset_keys)
@@ -249,11 +255,12 @@ def _sql_asset(datasource: Document, connector: Document, request: Request) -> A
         assets = {key: {"table_name": key} | entry(declared, key, dict) for key in declared}
         asset = named(assets | {_full_name(key, connector | assets[key]): assets[key] for key in assets}, name, "table")
     merged = connector | not_null(asset)
+    refuse_misspelt(merged, _CONNECTOR_KEYS)
     merged |= _passthrough(connector, asset, request)
     settings = _table_settings(required(merged, "table_name", str), entry(merged, "schema_name", str))
     splitter = splitter_of(merged)
     if splitter and (sorters := entries(merged, "sorters", dict)):
-        splitter["sort_ascending"] = sorters[0].get("orderby") != "desc"
+        splitter["sort_ascending"] = not is_descending(sorters[0])
     return Asset(name, datasource, settings | _row_limit(merged), splitter=splitter)
 
 

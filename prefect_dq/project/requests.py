@@ -22,6 +22,7 @@ from prefect_dq.project.documents import (
     refuse_misspelt,
     refuse_unknown,
     required,
+    unknown,
 )
 from prefect_dq.project.locations import portable
 
@@ -35,6 +36,10 @@ _QUERY_KEYS = {"batch_filter_parameters", "custom_filter_function", "index", "li
 _PASSTHROUGH_KEYS = (
     *("reader_method", "reader_options", "splitter_method", "splitter_kwargs", "sampling_method", "sampling_kwargs"),
     *("schema_name", "table_name"),
+)
+_SORTER_KEYS = (
+    *("name", "class_name", "module_name", "orderby", "datetime_format", "reference_list"),
+    *("order_keys_by", "key_reference_list"),
 )
 _SLICE = re.compile(r"(?:slice)?[\[(]?((?:-?\d{1,18}|None)?(?:[:,](?:-?\d{1,18}|None)?){0,2})[\])]?")
 
@@ -182,7 +187,7 @@ def partitioning_of(splitter: Mapping[str, object] | None, request: Request) -> 
     if request.accepts and keys:
         raise ProjectError("`custom_filter_function` cannot choose among rows. Use `batch_filter_parameters`.")
     if splitter and keys:
-        return Partitioning(keys, chosen, request.window, descending=not splitter.get("sort_ascending", True))
+        return Partitioning(keys, chosen, request.window, descending=not entry(splitter, "sort_ascending", bool, True))
     if request.window and not [None][request.window]:
         raise ProjectError("This asset has one batch, and `index` chooses another. Use -1, or remove it.")
     return None
@@ -241,9 +246,11 @@ def choose_files(names: Iterable[str], partitioner: Mapping[str, object], reques
                 files[name] = identifiers
     order = list(files)
     for sorter in reversed(_sorters(partitioner)):
+        if sorter["name"] not in (known_groups := [*groups.values(), "path"]):
+            raise unknown("group to sort by named", sorter["name"], known_groups)
         rank = _ranking(sorter)
         ranks = {name: rank(({"path": name} | files[name]).get(sorter["name"])) for name in order}
-        order.sort(key=ranks.__getitem__, reverse=sorter.get("orderby") == "desc")
+        order.sort(key=ranks.__getitem__, reverse=is_descending(sorter))
     if len(order := order[request.window or slice(None)]) > limits.PARTITIONS:
         raise ProjectError(f"{len(order):,} files match, over the limit of {limits.PARTITIONS:,}. Choose fewer.")
     return {name: files[name] for name in order}
@@ -282,8 +289,16 @@ def _same(group: str, found: str | None, wanted: object) -> bool:
     return found is not None and portable(found) == portable(str(wanted))
 
 
+def is_descending(sorter: Mapping[str, object]) -> bool:
+    """A mistake is refused, since `index` would then choose a batch from the other end."""
+    refuse_unknown(sorter, _SORTER_KEYS)
+    if (order := entry(sorter, "orderby", str, "asc")) not in ("asc", "desc"):
+        raise ProjectError(f"A sorter's `orderby` is asc or desc, not {order!r}. Correct it.")
+    return order == "desc"
+
+
 def _sorters(partitioner: Mapping[str, object]) -> list[Document]:
-    order = "asc" if partitioner.get("sort_ascending", True) else "desc"
+    order = "asc" if entry(partitioner, "sort_ascending", bool, True) else "desc"
     dates = entries(partitioner, "param_names", str)
     by_date = [{"name": name, "class_name": "NumericSorter", "orderby": order} for name in dates]
     return [

@@ -4,7 +4,7 @@ import pytest
 
 from prefect_dq import ProjectError, SourceError
 from prefect_dq.model.partitions import PartitionKey
-from tests.project.shapes import block, inferred, request, write
+from tests.project.shapes import block, inferred, old_checkpoint, request, write
 
 MONTHS = ["rides_2023_12.csv", "rides_2024_10.csv", "rides_2024_2.csv"]
 DATA = dict.fromkeys([*MONTHS, "fares_2024_1.csv", ".hidden"], "x\n1\n")
@@ -180,3 +180,27 @@ def test_a_link_to_a_folder_is_followed_by_one_star_and_not_by_two(make_project,
     (tmp_path / "repo" / "data" / "link").symlink_to("a")
     (batch,) = project.batches(request("DEFAULT_ASSET_NAME", {"index": -1}))
     assert batch.identifiers == {"file": last}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"sorters": [{"name": "year", "orderby": "DESC"}]}, "asc or desc"),
+        ({"sorters": [{"name": "year", "order_by": "desc"}]}, "Did you mean 'orderby'"),
+        ({"sorters": [{"name": "yaer", "orderby": "desc"}]}, "Did you mean 'year'"),
+        ({"sorter": [{"name": "year", "orderby": "desc"}]}, "Did you mean 'sorters'"),
+    ],
+)
+def test_a_mistyped_order_does_not_make_the_oldest_file_the_first(monthly, settings, message):
+    with pytest.raises(ProjectError, match=message):
+        monthly(**settings).batches(request("rides", {"index": 0}))
+
+
+def test_a_batch_parameter_on_the_command_line_keeps_its_spelling(make_project, cli):
+    project = make_project(
+        {"checkpoints/all.yml": old_checkpoint(request("v"))},
+        {"v1.1.csv": "x\n1\n", "v1.10.csv": "x\n99\n"},
+        datasources={"source": block(files=inferred(r"(v)(.*)\.csv", ["data_asset_name", "version"]))},
+    )
+    runs = (cli("run", "all", "--project", project.root, "--batch-parameter", f"version={v}") for v in ("1.1", "1.10"))
+    assert [run.exit_code for run in runs] == [0, 1]

@@ -137,3 +137,18 @@ def test_an_unsplit_table_refuses_a_choice_of_partition(make_project):
         project.batches(request("trips"), {"year": 2024})
     with pytest.raises(ProjectError, match="one batch"):
         project.batches(request("trips", {"index": 3}))
+
+
+@pytest.mark.parametrize(
+    ("asset", "message"),
+    [
+        ({"type": "table", "table_name": "t", "schema": "staging"}, "Did you mean 'schema_name'"),
+        ({"type": "table", "table": "new_t"}, "`table` is unknown"),
+        ({"type": "querry", "query": "SELECT * FROM new_t"}, "Did you mean 'query'"),
+        ({"query": "SELECT * FROM new_t"}, "`query` is unknown"),
+    ],
+)
+def test_a_mistyped_asset_does_not_read_another_table(make_project, asset, message):
+    datasource = {"type": "sqlite", "connection_string": "sqlite://", "assets": {"t": asset}}
+    with pytest.raises(ProjectError, match=message):
+        make_project(fluent_datasources={"source": datasource}).batches(request("t"))
