@@ -10,7 +10,16 @@ from prefect_dq.model.errors import ProjectError
 from prefect_dq.model.report import SEVERITIES
 from prefect_dq.model.report.text import digest
 from prefect_dq.model.suite import META_KEY, Document, ExpectationSpec, Suite, as_text
-from prefect_dq.project.documents import checked, either, entry, naming, refuse_misspelt, refuse_unknown, without
+from prefect_dq.project.documents import (
+    checked,
+    either,
+    entries,
+    entry,
+    naming,
+    refuse_misspelt,
+    refuse_unknown,
+    without,
+)
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -170,6 +179,8 @@ def upgrade_suite(suite: Mapping[str, object]) -> Document:
     with naming("meta"):
         for part in (meta, entry(meta, META_KEY, dict)):
             refuse_misspelt(part, ("sensitive", META_KEY))
+            if not isinstance(part.get("sensitive") or "", str | set | frozenset):
+                entries(part, "sensitive", str)  # any other shape would name no column, and so mask nothing
     return {
         "name": entry(suite, either(suite, "name", "expectation_suite_name"), str),
         "expectations": entry(suite, "expectations", list),
