@@ -62,8 +62,8 @@ class _Commands(click.Group):
             click.echo("\nInterrupted.", err=True)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
-        except Exception:
-            # Python would exit with 1, which here means that the data failed.
+        except (Exception, SystemExit):
+            # Python would exit with 1, which here means that the data failed, and a plugin's `sys.exit()` with 0.
             traceback.print_exc()
         raise click.exceptions.Exit(EXIT_NOT_CHECKED)
 

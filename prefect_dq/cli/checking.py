@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
-def named_values(_context: object, _flag: object, pairs: tuple[str, ...]) -> dict[str, object]:
+def named_values(
+    _context: object, _flag: object, pairs: tuple[str, ...], decimal: Callable[[str], object] = float
+) -> dict[str, object]:
     """NAME=VALUE pairs. A value is read as JSON where it is JSON, and else as text."""
     values = {}
     for pair in pairs:
@@ -28,7 +30,7 @@ def named_values(_context: object, _flag: object, pairs: tuple[str, ...]) -> dic
         if not equals:
             raise click.BadParameter(f"{pair!r} has no value. Write NAME=VALUE.")
         try:
-            values[name] = json.loads(text)
+            values[name] = json.loads(text, parse_float=decimal)
         except ValueError:
             values[name] = text
     return values
@@ -156,6 +158,8 @@ def named_data(data: str, table: str | None, query: str | None, read: dict[str, 
         raise click.UsageError("DATA looks like a database. Say what to read with --table or --query.")
     if (table or query) and not is_a_database(data):
         raise click.UsageError("--table and --query need a database URL as DATA, and this one names files.")
+    if (table or query) and read:
+        raise click.UsageError("--read applies to files, and DATA is a database. Leave it out.")
     if table:
         schema, _, name = table.rpartition(".")
         return SqlTable(data, name, schema=schema or None)
@@ -186,7 +190,8 @@ def validate_command(suite: str, per_file: bool, project: str | None, partition_
     "--batch-parameter",
     "batch_parameters",
     multiple=True,
-    callback=named_values,
+    # As a number, the version 1.10 would choose the batch 1.1.
+    callback=partial(named_values, decimal=lambda text: float(text) if repr(float(text)) == text else text),
     metavar="NAME=VALUE",
     help="Choose a partition, as in year=2026.",
 )

@@ -129,7 +129,7 @@ def import_named(module: str, folder: Path | None) -> None:
     with _importing, _importable(folder):
         try:
             importlib.import_module(module)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise ProjectError(
                 f"The module {module!r} cannot be imported ({error!r}). Install or correct it."
             ) from None

@@ -83,6 +83,7 @@ def test_a_checkpoint_runs_on_its_own_data_or_on_other(tmp_path):
         (("validate", "data.csv", "--suite", "suite.json", "--store", "data.csv"), "Not delivered"),
         (("validate", "data.csv", "--suite", "suite.json", "--parameter", "top"), "NAME=VALUE"),
         (("validate", "postgresql://me:hunter22@127.0.0.1:9/shop", "--suite", "suite.json"), "--table"),
+        (("validate", "sqlite:///x.db", "--table", "t", "--read", "nrows=1", "--suite", "suite.json"), "--read"),
         (("run", "trips", "--project", "nowhere"), "nowhere"),
     ],
 )
@@ -132,3 +133,21 @@ def test_a_pipe_with_the_encoding_of_windows_still_gets_the_verdict():
     Path("suite.json").write_text(json.dumps({"name": "small", "expectations": [rule]}))
     done = CliRunner("cp1252").invoke(main, ["validate", "data.csv", "--suite", "suite.json"])
     assert (done.exit_code, r"\u6771" in done.stdout) == (1, True)
+
+
+def test_a_plugin_that_exits_is_not_taken_for_a_pass():
+    dq("init")
+    Path("gx/plugins").mkdir()
+    Path("gx/plugins/leaving.py").write_text(
+        "import sys\n"
+        "from great_expectations.expectations import ExpectColumnValuesToNotBeNull\n"
+        "class ExpectColumnToLeave(ExpectColumnValuesToNotBeNull):\n"
+        "    def _validate(self, *_, **__):\n"
+        "        sys.exit()\n"
+    )
+    Path("suite.json").write_text(json.dumps([{"type": "expect_column_to_leave", "column": "x"}]))
+    command = ["validate", "data.csv", "--suite", "suite.json", "--project", "gx", "--allow-plugins"]
+    done = subprocess.run(
+        [sys.executable, "-c", "from prefect_dq.cli import main; main()", *command], capture_output=True
+    )
+    assert done.returncode == 2 and b"SystemExit" in done.stdout + done.stderr
