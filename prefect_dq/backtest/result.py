@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from attrs import asdict, frozen
 
-from prefect_dq.model.report import RunStatus, markup
+from prefect_dq.model.report import RunStatus, markdown
 from prefect_dq.model.report.text import Code, Text, counted, join, listed, name, text, value, visible
 from prefect_dq.model.suite import Document
 
@@ -88,12 +88,12 @@ class Backtest:
 
     def to_markdown(self) -> str:
         """The text of the Prefect artifact."""
-        blocks = [f"## Backtest of {markup.inline((name(self.name),))}", f"**{markup.escape(self.headline())}**"]
+        blocks = [f"## Backtest of {markdown.inline((name(self.name),))}", f"**{markdown.escape(self.headline())}**"]
         for table in (*self.tables(), self.table_of_misses()):
             if table.rows:
-                cells = (list(map(markup.inline, row)) for row in table.rows)
-                blocks += [f"### {table.title}", markup.table(table.header, cells, len(table.rows), _TABLE_BYTES)]
-        return "\n\n".join([*blocks, markup.escape(self.footnote())]) + "\n"
+                cells = (list(map(markdown.inline, row)) for row in table.rows)
+                blocks += [f"### {table.title}", markdown.table(table.header, cells, len(table.rows), _TABLE_BYTES)]
+        return "\n\n".join([*blocks, markdown.escape(self.footnote())]) + "\n"
 
     def headline(self) -> str:
         failed = f"{self.partitions - self.passed:,} of {counted(self.partitions, 'past partition')} did not pass."
