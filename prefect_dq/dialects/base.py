@@ -105,7 +105,7 @@ class Dialect(Server):
 
     def exact(self, column: Sql, declared: SqlType, kind: Kind) -> Sql:
         """Equal only to the very same value."""
-        return column
+        return self.or_null(column, kind)
 
     def ordered(self, value: Sql, kind: Kind | None) -> Sql:
         """Ranked as on a frame: text by its code points, and times in order of time."""

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from itertools import pairwise
 from types import ModuleType
 from typing import Any, ClassVar, cast
 
@@ -14,11 +15,9 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mssql, postgresql
 from sqlalchemy.sql import visitors
 
-from prefect_dq.dialects import tsql
 from prefect_dq.dialects.arrow import Export, Survey
 from prefect_dq.dialects.base import ONE, WHITE_SPACE, ZERO, Kinds, chance_from
-from prefect_dq.dialects.inline import with_exponent
-from prefect_dq.dialects.padded import ExactText, Padded
+from prefect_dq.dialects.inline import ExactText, Padded, with_exponent
 from prefect_dq.dialects.server import Described, ErrorCode, Sql, SqlType, Statement
 from prefect_dq.model.errors import CannotEvaluate
 from prefect_dq.model.kinds import TIMES, Kind
@@ -28,6 +27,7 @@ _KNOWS_SURROGATES = "Latin1_General_100_CS_AS_SC"
 _LONGEST_SHORT_TEXT = 4000  # a longer one is an NVARCHAR(max), which is slower
 # A backslash before a line break would vanish with it, and SQLAlchemy reads a percent sign before another or a bracket.
 _CUTS = re.compile(r"(?<=\\)(?=[\r\n])|(?<=%)(?=[%(])")
+_TOKENS = re.compile(r"""'[^']*'|"[^"]*"|\[(?:[^\]]|\]\])*\]|--[^\n]*|/\*.*?\*/|;""", re.DOTALL)
 
 
 class SqlServer(Padded):
@@ -38,7 +38,7 @@ class SqlServer(Padded):
     timeout_codes = (20003, "HYT00")
     outage_codes = (1205, 3961, 40197, 40501, 40613, "40001")
     backslash_escapes_in_like = False
-    tokens = tsql.TOKENS
+    tokens = _TOKENS
     module_for_gx: ClassVar[ModuleType] = postgresql  # for which GX writes a regex, so that `search` can refuse it
     own_kinds: ClassVar[Kinds] = {
         sa.REAL: "float32",
@@ -83,7 +83,7 @@ class SqlServer(Padded):
         return cast(Statement, visitors.replacement_traverse(tested, {}, _as_tsql))
 
     def nestable(self, query: str) -> str:
-        return tsql.nestable(query)
+        return _nestable(query)
 
     def query_types(self, rows: sa.Subquery, described: Described, text: str | None) -> list[SqlType]:
         def type_of(column: sa.RowMapping) -> SqlType:
@@ -180,7 +180,77 @@ def _as_tsql(element: Any, **_: object) -> Any:
     if isinstance(element, sa.TextualSelect) and isinstance(text := element.element, sa.TextClause):
         if any(isinstance(value, sa.BindParameter) for value in text.get_children()):
             return None
-        return tsql.with_clauses_lifted(str(text).replace(":", r"\:"))  # with the values that were written in
+        return _with_clauses_lifted(str(text).replace(":", r"\:"))  # with the values that were written in
     if isinstance(element, sa.sql.functions.count):  # which overflows past 2**31 rows
         return sa.func.count_big(*element.clauses, type_=sa.BigInteger)
     return None
+
+
+# A derived table takes no WITH, no ORDER BY alone and no column without a name. What follows fits a user's query into
+# one. A query that is misread here is one that the server rejects.
+
+_NAME = r"(?:(?!(?:END|NULL)\b)[^\W\d][\w@#$]*|\[_*\]|\"_*\"|\{\w+\})"
+_HAS_NAME = re.compile(
+    rf"(?:{_NAME}\s*\.\s*)*(?:{_NAME}|\*)|{_NAME}\s*=.*"  # a column, or `name = value`
+    rf"|.*(?:\bAS\s*'_*'|(?:[\w\]\"'}}](?<!COLLATE)\s|\))\s*{_NAME})",  # an alias at the end
+    re.IGNORECASE | re.DOTALL,
+)
+_SELECTED = re.compile(
+    r"\bSELECT\b(?:\s+(?:ALL|DISTINCT)\b)?(?P<top>\s+TOP\b\s*(?:\d+|\(_*\))(?:\s+PERCENT\b)?(?:\s+WITH\s+TIES\b)?)?"
+    r"(?P<columns>.*?)(?=\b(?:FROM|WHERE|UNION|EXCEPT|INTERSECT|ORDER)\b|\Z)",
+    re.IGNORECASE | re.DOTALL,
+)
+_WITH = re.compile(r"(?:\A|(?<=\())\s*WITH\b", re.IGNORECASE)
+_CLAUSE = re.compile(rf"\s*(?P<name>{_NAME}\s*(?:\(_*\))?)\s*AS\s*\((?P<query>_*)\)(?P<more>\s*,)?", re.IGNORECASE)
+
+
+def _nestable(query: str) -> str:
+    """With a name for each column, and an OFFSET for its ORDER BY."""
+    outline = _outline(query)
+    if not (selected := _SELECTED.search(outline)):
+        return query
+    words = outline.upper().split()
+    if re.search(r"\bORDER\s+BY\b", outline, re.IGNORECASE) and "OFFSET" not in words and not selected["top"]:
+        query += "\nOFFSET 0 ROWS"
+    start, end = selected.span("columns")
+    commas = [start - 1, *(at for at in range(start, end) if outline[at] == ","), end]
+    for number, (before, after) in reversed(list(enumerate(pairwise(commas), 1))):
+        if not _HAS_NAME.fullmatch(outline[before + 1 : after].strip()):
+            at = len(outline[:after].rstrip())
+            query = f"{query[:at]} AS column_{number} {query[at:]}"
+    return query
+
+
+def _with_clauses_lifted(query: str) -> sa.TextualSelect | None:
+    """Its WITH clauses become SQLAlchemy's, which go to the start of the whole statement. None if it has none."""
+    if not (found := _WITH.search(_without_quotes(query))):
+        return None
+    before, rest = query[: found.start()], query[found.end() :]
+    clauses = []
+    while clause := _CLAUSE.match(_outline(rest)):
+        name, body = (rest[slice(*clause.span(part))] for part in ("name", "query"))
+        clauses.append(sa.text(body).columns().cte(sa.quoted_name(name.strip(), quote=False)))
+        rest = rest[clause.end() :]
+        if not clause["more"]:
+            break
+    return sa.text(before + rest).columns().add_cte(*clauses) if clauses else None
+
+
+def _without_quotes(query: str) -> str:
+    """Of the same length, with blanks for comments, and underscores between quotes."""
+
+    def hidden(token: re.Match[str]) -> str:
+        is_quoted = token[0][0] in "'\"["
+        return token[0][0] + "_" * (len(token[0]) - 2) + token[0][-1] if is_quoted else " " * len(token[0])
+
+    return _TOKENS.sub(hidden, query)
+
+
+def _outline(query: str) -> str:
+    """With underscores between brackets too."""
+    depth, shown = 0, []
+    for character in _without_quotes(query):
+        depth -= character == ")"
+        shown.append("_" if depth > 0 else character)
+        depth += character == "("
+    return "".join(shown)

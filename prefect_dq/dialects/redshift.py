@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from attrs import evolve
 
 from prefect_dq.dialects.base import ONE, QUOTED, WHITE_SPACE, ZERO, Kinds
-from prefect_dq.dialects.padded import ExactText, Padded
+from prefect_dq.dialects.inline import ExactText, Padded
 from prefect_dq.dialects.regex import PCRE, spelt
 from prefect_dq.dialects.server import Described, ErrorCode, Sql, SqlType
 from prefect_dq.model.kinds import TIMES, Kind

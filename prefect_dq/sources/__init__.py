@@ -8,11 +8,10 @@ from attrs import field, frozen
 
 from prefect_dq.model.partitions import Partitioning
 from prefect_dq.sources.base import Source
-from prefect_dq.sources.duckdb import DuckDbRelation
 from prefect_dq.sources.files import FileData
 from prefect_dq.sources.frames import Frame, SparkFrame
 from prefect_dq.sources.lake_paths import FORMATS
-from prefect_dq.sources.sql import SqlRows
+from prefect_dq.sources.sql import DuckDbRelation, SqlRows
 
 __all__ = ["Batch", "Source", "source_of"]
 

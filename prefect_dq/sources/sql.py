@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
@@ -65,7 +66,7 @@ class SqlQuery:
         """The query as text with its values written in. The database is asked how it quotes them."""
         if isinstance(self.query, str) and self.parameters is None:
             return self.query
-        from prefect_dq.sources.sql_binding import bound_query
+        from prefect_dq.sources.sql_relation import bound_query
 
         dialect = Database(self.connection, self.engine_options).on_snapshot(lambda snapshot: snapshot.dialect)
         query = self.query if self.parameters is None else bound_query(self.query, self.parameters, dialect)
@@ -170,8 +171,7 @@ class SqlRows(Database):
             return super().on_snapshot(read, statement_timeout)
 
     def relation_on(self, snapshot: Snapshot) -> Relation:
-        from prefect_dq.sources.sql_binding import bound_relation
-        from prefect_dq.sources.sql_relation import query_relation, table_relation
+        from prefect_dq.sources.sql_relation import bound_relation, query_relation, table_relation
 
         with snapshot.guarded():
             if isinstance(self.chosen, SqlTable):
@@ -204,3 +204,42 @@ def _connector(given: SqlTable | SqlQuery | Database) -> Connector:
     from prefect_dq.sources.sql_snapshot import Connector
 
     return Connector.of(given.connection, given.engine_options)
+
+
+@frozen(eq=False)
+class DuckDbRelation(SqlRows):
+    """`connection` is the relation. Each snapshot sees it as a view, and a split gives relations."""
+
+    @classmethod
+    def of(cls, data: object, credentials: object = None) -> Self | None:
+        duckdb = sys.modules.get("duckdb")
+        return cls(data, {}, SqlTable(data, _view())) if duckdb and isinstance(data, duckdb.DuckDBPyRelation) else None
+
+    @property
+    def data(self) -> Any:
+        if isinstance(self.chosen, SqlTable):
+            return self.connection
+        from prefect_dq.dialects.duckdb_driver import borrowed
+
+        with borrowed(self.connection._con):
+            return self.connection.query(_view(), self.chosen.sql)
+
+    @property
+    def name(self) -> str:
+        return "data"
+
+    @property
+    def query(self) -> str:
+        return str(self.connection.sql_query())
+
+    def address(self) -> str:
+        return "a DuckDB relation"
+
+    def rows_of(self, query: object) -> Self:
+        return evolve(self, chosen=SqlQuery(self.connection, query))
+
+
+def _view() -> str:
+    from prefect_dq.dialects.duckdb_driver import RELATION
+
+    return RELATION

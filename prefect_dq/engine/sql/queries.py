@@ -20,8 +20,7 @@ from prefect_dq.model import limits
 from prefect_dq.model.errors import CannotEvaluate, SourceError
 from prefect_dq.sources import Source
 from prefect_dq.sources.query_parameters import NO_PARAMETERS, Marked, Parameters, require_no_nulls, without_values
-from prefect_dq.sources.sql_binding import bound, marked_select
-from prefect_dq.sources.sql_relation import one_select, outside_quotes
+from prefect_dq.sources.sql_relation import bound, marked_select, one_select, outside_quotes
 from prefect_dq.sources.sql_snapshot import Snapshot
 
 _BATCH = "subselect"  # the name by which queries written for GX may refer to {batch}
