@@ -176,7 +176,7 @@ class SqlEngine(SqlAlchemyExecutionEngine):
         """The metric `table.column_types`. Asked for no type, GX reports the name of the class of what it finds."""
         found = [dict(column) for column in _build_column_metadata_result(list(columns), set(), self)]
         for column in found:
-            if isinstance(name := column.get("type"), CaseInsensitiveString):
+            if isinstance(name := column.get("type"), str):
                 column["type"] = _named_class(re.sub(r"\(.*\)| COLLATE .*", "", name))(name)
         return found
 

@@ -50,11 +50,13 @@ class Survey:
         return cls((), lambda: export)
 
     @classmethod
-    def text_if_any(cls, odd: _Sql, column: _Sql, declared: _SqlType) -> Self:
-        def decide(found: int) -> Export:
-            return Export.as_text(column) if found else Export(column, arrow_type(declared))
+    def if_any(cls, is_odd: _Sql, then: Export, otherwise: Export) -> Self:
+        odd_cells = sa.func.count(sa.case((is_odd, sa.literal_column("1"))))
+        return cls([odd_cells], lambda found: then if found else otherwise)
 
-        return cls([sa.func.count(sa.case((odd, 1)))], decide)
+    @classmethod
+    def text_if_any(cls, is_odd: _Sql, column: _Sql, declared: _SqlType) -> Self:
+        return cls.if_any(is_odd, Export.as_text(column), Export(column, arrow_type(declared)))
 
 
 @runtime_checkable

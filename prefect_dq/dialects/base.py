@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from math import inf
 from types import ModuleType
 from typing import Any, ClassVar
@@ -11,7 +12,7 @@ from sqlalchemy.sql import operators
 
 from prefect_dq.dialects.server import Select, Server, Sql, SqlType
 from prefect_dq.model.errors import CannotEvaluate
-from prefect_dq.model.kinds import Kind
+from prefect_dq.model.kinds import TIMES, Kind
 
 Comparison = sa.BinaryExpression[Any]
 Kinds = Mapping[type | tuple[type, ...], Kind]
@@ -23,6 +24,8 @@ QUOTED = r"""'[^']*'|"(?:[^"]|"")*"|`[^`]*`|--[^\n]*|/\*.*?\*/"""
 EXTREMES: Mapping[str, Callable[[Sql], Sql]] = {"column.min": sa.func.min, "column.max": sa.func.max}
 ORDERINGS = (operators.lt, operators.le, operators.gt, operators.ge)
 WHITE_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
+UTC_ZONE: Sql = sa.literal_column("'UTC'")
+BECOMES_TWO_LETTERS = {"lower": "İ", "upper": "ß"}  # the common letter that does, in each change of case
 # A statement that meets a value which it cannot judge fails on purpose, with one of these words in its error.
 REFUSALS = {
     "dq_overflow": "An integer result is too large for the database. Multiply by 1.0 first to use floats.",
@@ -45,6 +48,7 @@ class Dialect(Server):
     values_in_a_statement: ClassVar[int] = 32_000  # bound ones
     regexes_in_a_statement: ClassVar[float] = inf
     has_deviation: ClassVar[bool] = True
+    has_durations: ClassVar[bool] = False
     backslash_escapes_in_like: ClassVar[bool] = True
     nested_with_sees_outer: ClassVar[bool] = True
     exact_hinders_index: ClassVar[bool] = False
@@ -192,18 +196,29 @@ class Dialect(Server):
 
     def microseconds(self, value: Sql, kind: Kind) -> Sql:
         """A time since 1970, or a duration. A time without a zone counts as UTC's."""
+        is_known = kind in TIMES or (kind == "duration" and self.has_durations)
+        if is_known and (counted := self.in_microseconds(value, kind)) is not None:
+            return counted
         raise CannotEvaluate(
             f"{self.name} cannot compute with {kind} values as times or durations. "
             "Convert the column to times, or compute the value, in a SqlQuery."
         )
 
+    def in_microseconds(self, value: Sql, kind: Kind) -> Sql | None:
+        """The database's way to `microseconds`, for a kind that has them."""
+        return None
+
+    def in_utc(self, instant: Sql) -> Sql:
+        """As a clock in UTC shows it, whatever the session's zone."""
+        return sa.func.timezone(UTC_ZONE, instant)
+
     def part_of_time(self, part: str, time: Sql, kind: Kind) -> Sql:
-        return sa.cast(sa.extract(part, time), sa.Integer)
+        return sa.cast(sa.extract(part, self.in_utc(time) if kind == "aware time" else time), sa.Integer)
 
     # Text
 
     def as_text(self, value: Sql) -> Sql:
-        return value
+        return sa.cast(value, sa.String)
 
     def length(self, text: Sql) -> Sql:
         return sa.func.length(text)
@@ -217,7 +232,7 @@ class Dialect(Server):
         return sa.func.lower(text) if case == "lower" else sa.func.upper(text)
 
     def stripped(self, text: Sql) -> Sql:
-        return sa.func.trim(text)
+        return sa.func.trim(text, WHITE_SPACE)
 
     def holds(self, test: str, text: Sql, part: str) -> Sql | None:
         """`test` is "startswith", "endswith" or "contains". None where `substr` and `replace` can tell."""
@@ -261,6 +276,17 @@ def chance_from(integer: Sql) -> Sql:
 def has_nanoseconds(values: Sequence[object]) -> bool:
     """A bound time loses them."""
     return any(getattr(value, "nanosecond", 0) for value in values)
+
+
+@cache
+def cased_letters() -> str:
+    """No plane past the second has letters with a case."""
+    return "".join(letter for letter in map(chr, range(0x20000)) if letter.lower() != letter.upper())
+
+
+def miscased(case: str, letters: str, changed: str) -> str:
+    """The letters whose case a database has `changed` otherwise than Python does."""
+    return "".join(old for old, new in zip(letters, changed, strict=True) if new != getattr(old, case)())
 
 
 class Mixed(sa.TypeDecorator[Any]):

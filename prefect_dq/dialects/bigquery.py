@@ -6,19 +6,27 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, cast
+from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sa
-from sqlalchemy.sql import visitors
 
 from prefect_dq.dialects.arrow import Export, Survey, arrow_type
-from prefect_dq.dialects.base import ONE, WHITE_SPACE, ZERO, Comparison, Mixed
+from prefect_dq.dialects.base import UTC_ZONE, ZERO, Comparison, Mixed
 from prefect_dq.dialects.regex import RE2, spelt
-from prefect_dq.dialects.server import Columns, Described, ErrorCode, Sql, SqlType, Statement
+from prefect_dq.dialects.server import (
+    Columns,
+    Described,
+    ErrorCode,
+    Sql,
+    SqlType,
+    Statement,
+    all_of,
+    with_parts_changed,
+)
 from prefect_dq.dialects.warehouse import Warehouse
 from prefect_dq.model.errors import ProjectError
-from prefect_dq.model.kinds import TIMES, Kind
+from prefect_dq.model.kinds import Kind
 
 # A statement takes 10,000 parameters, and an array counts as one.
 _VALUES_WORTH_AN_ARRAY = 8
@@ -112,9 +120,9 @@ class BigQuery(Warehouse):
         rows = sa.table(f"{dataset}.{name}" if dataset else name)
         # A name that the table and a column share stands for the whole row.
         is_shared = name.rpartition(".")[2].casefold() in (column.casefold() for column, _ in columns)
-        return sa.select(sa.text("*")).select_from(rows).subquery("dq_source") if is_shared else rows, columns
+        return all_of(rows).subquery("dq_source") if is_shared else rows, columns
 
-    def query_types(self, rows: sa.Subquery, described: Described, text: str | None) -> list[SqlType]:
+    def query_types(self, rows: sa.FromClause, described: Described, text: str | None) -> list[SqlType]:
         """Only an array cannot be null in a query's result, and it is described by the type of its items."""
         types = ((_TYPES.get(column[1], sa.types.NullType()), column[6]) for _, column in described)
         return [declared if is_nullable else sa.ARRAY(declared) for declared, is_nullable in types]
@@ -125,9 +133,7 @@ class BigQuery(Warehouse):
             return super().survey(column, declared)
         # The driver does not tell NUMERIC from BIGNUMERIC, which has more digits than Arrow's decimals.
         is_long = sa.try_cast(column, sa.Numeric).is_distinct_from(column)
-        as_numeric = Export(column, pa.decimal128(38, 9))
-        long = sa.func.count(sa.case((is_long, ONE)))
-        return Survey([long], lambda found: Export.as_text(column) if found else as_numeric)
+        return Survey.if_any(is_long, Export.as_text(column), Export(column, pa.decimal128(38, 9)))
 
     # Its SQL
 
@@ -150,9 +156,7 @@ class BigQuery(Warehouse):
             if isinstance(bound.type, Mixed) and isinstance(bound.value, str | None):
                 bound.type = sa.String()
 
-        return super().final(
-            cast(Statement, visitors.cloned_traverse(cast(Any, statement), {}, {"bindparam": as_text}))
-        )
+        return super().final(with_parts_changed(statement, bindparam=as_text))
 
     def typed(self, value: object) -> Sql | None:
         """The driver sends every time as a DATETIME, and takes a number's type from its first use."""
@@ -184,20 +188,12 @@ class BigQuery(Warehouse):
     def chance(self) -> Sql:
         return sa.func.rand()
 
-    def microseconds(self, value: Sql, kind: Kind) -> Sql:
-        if kind not in TIMES:
-            return super().microseconds(value, kind)
-        return sa.func.unix_micros(
-            value if kind == "aware time" else sa.func.timestamp(value, sa.literal_column("'UTC'"))
-        )
+    def in_microseconds(self, value: Sql, kind: Kind) -> Sql:
+        return sa.func.unix_micros(value if kind == "aware time" else sa.func.timestamp(value, UTC_ZONE))
 
-    def part_of_time(self, part: str, time: Sql, kind: Kind) -> Sql:
+    def in_utc(self, instant: Sql) -> Sql:
         """A project may have another default zone."""
-        in_utc = sa.func.datetime(time, sa.literal_column("'UTC'"))
-        return super().part_of_time(part, in_utc if kind == "aware time" else time, kind)
-
-    def stripped(self, text: Sql) -> Sql:
-        return sa.func.trim(text, WHITE_SPACE)
+        return sa.func.datetime(instant, UTC_ZONE)
 
     def search(self, text: Sql, pattern: str) -> Sql:
         return text.regexp_match(spelt(pattern, RE2))

@@ -14,8 +14,8 @@ from sqlalchemy.dialects import postgresql
 from prefect_dq.dialects.base import QUOTED, WHITE_SPACE, Kinds
 from prefect_dq.dialects.inline import Inline, with_exponent
 from prefect_dq.dialects.regex import PCRE, spelt
-from prefect_dq.dialects.server import Described, ErrorCode, Sql, SqlType
-from prefect_dq.model.kinds import TIMES, Kind
+from prefect_dq.dialects.server import Columns, Described, ErrorCode, Sql, SqlType
+from prefect_dq.model.kinds import Kind
 
 
 class Tiny(sa.Integer):
@@ -35,6 +35,7 @@ _TYPES: dict[str, Callable[[], SqlType]] = dict.fromkeys(("string", "varchar", "
 _TYPES |= {"tinyint": Tiny, "smallint": sa.SmallInteger, "int": sa.Integer, "bigint": sa.BigInteger}
 _TYPES |= {"boolean": sa.Boolean, "float": sa.FLOAT, "double": sa.Double, "binary": sa.LargeBinary}
 _TYPES |= {"date": sa.Date, "timestamp_ntz": sa.DateTime, "timestamp": lambda: sa.TIMESTAMP(timezone=True)}
+_EPOCH: Sql = sa.literal_column("TIMESTAMP_NTZ '1970-01-01 00:00:00'")
 
 
 class Databricks(Inline):
@@ -69,11 +70,11 @@ class Databricks(Inline):
         words = super().words_of(error)
         return words.partition(" ")[0] if "SQLSTATE: 22" in str(error) else words
 
-    def table_elsewhere(self, name: str, schema: str | None) -> sa.TableClause:
-        """Every table, since the driver reflects bytes, lists and structs as text, and tells no collation."""
-        return self._qualified(name, schema)
+    def table(self, name: str, schema: str | None) -> tuple[sa.TableClause, Columns]:
+        """The driver reflects bytes, lists and structs as text, and tells no collation."""
+        return self._unreflected(name, schema)
 
-    def query_types(self, rows: sa.Subquery, described: Described, text: str | None) -> list[SqlType]:
+    def query_types(self, rows: sa.FromClause, described: Described, text: str | None) -> list[SqlType]:
         """A cursor describes times with and without a zone alike."""
 
         def type_of(written: str) -> SqlType:
@@ -115,21 +116,14 @@ class Databricks(Inline):
         is_small = sa.func.abs(number) < sa.literal_column("1e18")
         return sa.case((is_small, self.as_float(sa.func.floor(number))), else_=number)
 
-    def microseconds(self, value: Sql, kind: Kind) -> Sql:
-        if kind not in TIMES:
-            return super().microseconds(value, kind)
+    def in_microseconds(self, value: Sql, kind: Kind) -> Sql:
         if kind == "aware time":
             return sa.func.unix_micros(value)
-        since: Sql = sa.literal_column("TIMESTAMP_NTZ '1970-01-01 00:00:00'")
-        return sa.func.timestampdiff(sa.literal_column("MICROSECOND"), since, sa.func.to_timestamp_ntz(value))
+        return sa.func.timestampdiff(sa.literal_column("MICROSECOND"), _EPOCH, sa.func.to_timestamp_ntz(value))
 
-    def part_of_time(self, part: str, time: Sql, kind: Kind) -> Sql:
-        since_1970 = sa.func.unix_seconds(time) * sa.literal_column("INTERVAL '1' SECOND")
-        in_utc: Sql = sa.literal_column("TIMESTAMP_NTZ '1970-01-01 00:00:00'") + since_1970
-        return sa.extract(part, in_utc if kind == "aware time" else time)
-
-    def as_text(self, value: Sql) -> Sql:
-        return sa.cast(value, sa.String)
+    def in_utc(self, instant: Sql) -> Sql:
+        """To the second, which is all that the parts of a time need."""
+        return _EPOCH + sa.func.unix_seconds(instant) * sa.literal_column("INTERVAL '1' SECOND")
 
     def stripped(self, text: Sql) -> Sql:
         return sa.func.btrim(text, WHITE_SPACE)

@@ -8,7 +8,6 @@ from datetime import date, datetime
 from decimal import Decimal
 from functools import cache, partial
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -16,7 +15,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from prefect_dq.dialects.arrow import Export, Survey, decimal_type
-from prefect_dq.dialects.base import ONE, WHITE_SPACE, Comparison, Dialect, has_nanoseconds, write_in
+from prefect_dq.dialects.base import ONE, Comparison, Dialect, has_nanoseconds, miscased, write_in
 from prefect_dq.dialects.duckdb_driver import Declared, borrowed, declared_as, engine_on, with_view_of
 from prefect_dq.dialects.regex import RE2, spelt
 from prefect_dq.dialects.server import Columns, Described, ErrorCode, Sql, SqlType
@@ -61,6 +60,7 @@ class DuckDb(Dialect):
     refused_login = re.compile(r"\A(?!.*conflicting lock)", re.DOTALL)  # only another process's lock goes away
     timeout_codes = ("InterruptException",)
     backslash_escapes_in_like = False
+    has_durations = True
     name_for_gx = "postgresql"
 
     _in_users_transaction = False
@@ -79,14 +79,6 @@ class DuckDb(Dialect):
     @classmethod
     def file_of(cls, url: sa.URL) -> str | None:
         return None if re.match(r"\Z|:memory:|\w\w+:", url.database or "") else url.database
-
-    @classmethod
-    def located(cls, url: sa.URL) -> sa.URL:
-        if (file := cls.file_of(url)) is None:
-            return url
-        if not Path(file).is_file():
-            raise SourceError(f"There is no DuckDB database {file}. Check the path; an absolute one has four slashes.")
-        return url.set(database=str(Path(file).absolute()))
 
     @classmethod
     def new_engine(cls, url: sa.URL, options: Mapping[str, Any], connect_seconds: float) -> sa.Engine:
@@ -144,8 +136,7 @@ class DuckDb(Dialect):
         """DuckDB itself finds the name, among temporary tables, registered frames and along the search path."""
         rows = sa.table(name, schema=schema)
         try:
-            with self.session.connection.execute(sa.select(sa.text("*")).select_from(rows).where(sa.false())) as empty:
-                return rows, [(column, declared_as(found)) for column, found, *_ in empty.cursor.description]
+            return rows, self.columns_of(rows)
         except sa.exc.DBAPIError as error:
             is_missing = self.error_code(error.orig or error) == "CatalogException"
             if is_missing and name not in self.driver.get_table_names(self.session.connection, schema):
@@ -157,7 +148,7 @@ class DuckDb(Dialect):
         described = self.session.connection.exec_driver_sql(f"DESCRIBE {name}").mappings()
         return [column["column_name"] for column in described if column["key"] == "PRI"]
 
-    def query_types(self, rows: sa.Subquery, described: Described, text: str | None) -> list[SqlType]:
+    def query_types(self, rows: sa.FromClause, described: Described, text: str | None) -> list[SqlType]:
         return [declared_as(description[1]) for _, description in described]
 
     def survey(self, column: Sql, declared: SqlType) -> Survey:
@@ -169,9 +160,8 @@ class DuckDb(Dialect):
         kept = Export(column, arrow) if arrow else Export.as_text(column)
         if kind not in TIMES:
             return Survey.settled(kept)
-        year = super().part_of_time("year", _in_utc(column, kind), kind)
-        is_odd = sa.func.isinf(column) | ~year.between(ONE, sa.literal_column("9999"))
-        return Survey([sa.func.bool_or(is_odd)], lambda found: Export.as_text(column) if found else kept)
+        is_usual = super().part_of_time("year", column, kind).between(ONE, sa.literal_column("9999"))
+        return Survey.if_any(sa.func.isinf(column) | ~is_usual, Export.as_text(column), kept)
 
     # Its SQL
 
@@ -180,10 +170,7 @@ class DuckDb(Dialect):
         return _TYPES.get(_bare(declared), ("other", None))[0] if is_ours else super().kind(declared)
 
     def type_for_gx(self, declared: SqlType) -> str:
-        """GX compares the text, but where a suite names no type it reports the name of the text's class."""
-        name = declared.compile(self.driver)
-        named: type[str] = type(Declared(name).bare, (str,), {"__reduce__": lambda _: (str, (name,))})
-        return named(name)
+        return declared.compile(self.driver)
 
     def other_names_of_type(self, name: str) -> set[str]:
         bare = Declared(name).bare
@@ -217,9 +204,7 @@ class DuckDb(Dialect):
     def place_in_scan(self) -> Sql:
         return sa.func.row_number().over()
 
-    def microseconds(self, value: Sql, kind: Kind) -> Sql:
-        if kind not in (*TIMES, "duration"):
-            return super().microseconds(value, kind)
+    def in_microseconds(self, value: Sql, kind: Kind) -> Sql:
         return sa.func.epoch_us(value)
 
     def part_of_time(self, part: str, time: Sql, kind: Kind) -> Sql:
@@ -228,7 +213,7 @@ class DuckDb(Dialect):
             (time == sa.literal_column(infinite), sa.literal_column(str(getattr(end, part))))
             for infinite, end in (("'-infinity'", datetime.min), ("'infinity'", datetime.max))
         ]
-        return sa.case(*ends, else_=super().part_of_time(part, _in_utc(time, kind), kind))
+        return sa.case(*ends, else_=super().part_of_time(part, time, kind))
 
     def as_text(self, value: Sql) -> Sql:
         """The column's collation, or the session's, may take different texts for equal."""
@@ -243,9 +228,6 @@ class DuckDb(Dialect):
         by_letter = sa.func.array_to_string(sa.func.list_transform(sa.func.string_split(ready, ""), each), "")
         return self.as_text(sa.case((text.regexp_match(f"[{odd}Σ]"), by_letter), else_=super().in_case(case, text)))
 
-    def stripped(self, text: Sql) -> Sql:
-        return sa.func.trim(text, WHITE_SPACE)
-
     def search(self, text: Sql, pattern: str) -> Sql:
         return sa.func.regexp_matches(text, spelt(pattern, RE2), type_=sa.Boolean)
 
@@ -255,7 +237,7 @@ class DuckDb(Dialect):
             test.left = self.only_null(test.left)
         if kind in TIMES and has_nanoseconds(values):
             times = [pd.Timestamp(value) for value in values if isinstance(value, date)]
-            test.left = _in_utc(test.left, kind)
+            test.left = self.in_utc(test.left) if kind == "aware time" else test.left
             write_in(test, [f"TIMESTAMP_NS '{time.tz_convert(None) if time.tzinfo else time}'" for time in times])
         if kind == "integer":
             values = [int(value) if _is_hugeint(value) else value for value in values]
@@ -296,10 +278,6 @@ def _bare(declared: SqlType) -> str:
     return getattr(declared, "bare", "")
 
 
-def _in_utc(time: Sql, kind: Kind) -> Sql:
-    return sa.func.timezone(sa.literal_column("'UTC'"), time) if kind == "aware time" else time
-
-
 @cache
 def _characters() -> str:
     """The planes that have letters with a case, and the marks that may stand among them."""
@@ -308,12 +286,11 @@ def _characters() -> str:
 
 @cache
 def _miscased(case: str) -> str:
-    """The letters whose case DuckDB changes otherwise than Python does."""
     import duckdb
 
     with duckdb.connect() as connection:
         ((theirs,),) = connection.execute(f"SELECT {case}($1)", [_characters()]).fetchall()
-    return "".join(old for old, new in zip(_characters(), theirs, strict=True) if new != getattr(old, case)())
+    return miscased(case, _characters(), theirs)
 
 
 @cache

@@ -6,13 +6,13 @@ from contextlib import ExitStack
 from datetime import date, datetime
 from decimal import Decimal
 from math import isfinite
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import sqlalchemy as sa
 from sqlalchemy.sql import operators, visitors
 
 from prefect_dq.dialects.base import EXTREMES, ONE, ORDERINGS, REFUSALS, ZERO, Comparison, Dialect, Mixed
-from prefect_dq.dialects.server import Sql, Statement
+from prefect_dq.dialects.server import Sql, Statement, all_of, with_parts_changed, with_parts_replaced
 from prefect_dq.model.errors import CannotEvaluate
 from prefect_dq.model.kinds import Kind
 
@@ -29,7 +29,7 @@ class Inline(Dialect):
         self.session.connection.execution_options(compiled_cache=None)
 
     def final(self, statement: Statement) -> Statement:
-        return cast(Statement, visitors.replacement_traverse(cast(Any, statement), {}, self._written_in))
+        return with_parts_replaced(statement, self._written_in)
 
     def comparing(self, test: Comparison, values: list[Any], kind: Kind | None) -> list[Any]:
         """Beside one float, a column of exact numbers would be rounded to floats."""
@@ -69,7 +69,7 @@ class Inline(Dialect):
                 return f"CAST('{value.isoformat()}' AS DATE)"
         return "NULL"
 
-    def _written_in(self, element: Any, **_: object) -> Any:
+    def _written_in(self, element: Any) -> Any:
         if isinstance(element, sa.BinaryExpression) and _values_of(element.right) == []:
             return (ZERO == ONE if element.operator is operators.in_op else ONE == ONE).self_group(operators.inv)
         if (values := _values_of(element)) is None:
@@ -78,16 +78,9 @@ class Inline(Dialect):
         # The type decides how SQLAlchemy divides.
         return sa.literal_column(f"({written})" if element.expanding or written[0] == "-" else written, element.type)
 
-    def _qualified(self, name: str, schema: str | None) -> sa.TableClause:
-        """Dots part the catalog, the schema and the table."""
-        *within, name = filter(None, f"{schema or ''}.{name}".split("."))
-        quoted = ".".join(map(self.driver.identifier_preparer.quote, within))
-        return sa.table(name, schema=sa.quoted_name(quoted, quote=False) if within else None)
-
-    def _every_row_of(self, rows: sa.Subquery) -> str:
+    def _every_row_of(self, rows: sa.FromClause) -> str:
         """As the server would get it, for a command that describes a query."""
-        statement = self.final(sa.select(sa.text("*")).select_from(rows))
-        return str(statement.compile(dialect=self.driver, compile_kwargs={"literal_binds": True}))
+        return str(self.final(all_of(rows)).compile(dialect=self.driver, compile_kwargs={"literal_binds": True}))
 
 
 def with_exponent(number: float) -> str:
@@ -118,8 +111,7 @@ class Padded(Inline):
     failed_cast: ClassVar[re.Pattern[str]]  # the error from `only_ascii`
 
     def final(self, statement: Statement) -> Statement:
-        ended = visitors.cloned_traverse(cast(Any, statement), {}, {"select": self._heed_blanks})
-        return super().final(cast(Statement, ended))
+        return super().final(with_parts_changed(statement, select=self._heed_blanks))
 
     def is_beyond_ascii(self, text: Sql) -> Sql:
         raise NotImplementedError

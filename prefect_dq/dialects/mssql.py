@@ -13,14 +13,21 @@ from typing import Any, ClassVar, cast
 import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.dialects import mssql, postgresql
-from sqlalchemy.sql import visitors
 
 from prefect_dq.dialects.arrow import Export, Survey
 from prefect_dq.dialects.base import ONE, WHITE_SPACE, ZERO, Kinds, chance_from
 from prefect_dq.dialects.inline import ExactText, Padded, with_exponent
-from prefect_dq.dialects.server import Described, ErrorCode, Sql, SqlType, Statement
+from prefect_dq.dialects.server import (
+    Described,
+    ErrorCode,
+    Sql,
+    SqlType,
+    Statement,
+    with_parts_changed,
+    with_parts_replaced,
+)
 from prefect_dq.model.errors import CannotEvaluate
-from prefect_dq.model.kinds import TIMES, Kind
+from prefect_dq.model.kinds import Kind
 
 _BY_CODE = "Latin1_General_100_BIN2"
 _KNOWS_SURROGATES = "Latin1_General_100_CS_AS_SC"
@@ -79,13 +86,12 @@ class SqlServer(Padded):
         return re.sub(r"(\bvalue)\b.*", r"\1", super().words_of(error))
 
     def final(self, statement: Statement) -> Statement:
-        tested = visitors.cloned_traverse(cast(Any, super().final(statement)), {}, {"case": _with_tests})
-        return cast(Statement, visitors.replacement_traverse(tested, {}, _as_tsql))
+        return with_parts_replaced(with_parts_changed(super().final(statement), case=_with_tests), _as_tsql)
 
     def nestable(self, query: str) -> str:
         return _nestable(query)
 
-    def query_types(self, rows: sa.Subquery, described: Described, text: str | None) -> list[SqlType]:
+    def query_types(self, rows: sa.FromClause, described: Described, text: str | None) -> list[SqlType]:
         def type_of(column: sa.RowMapping) -> SqlType:
             name, _, size = str(column["system_type_name"]).removesuffix(")").partition("(")
             made: Any = getattr(self.driver, "ischema_names", {}).get(name, sa.types.NullType)
@@ -101,7 +107,7 @@ class SqlServer(Padded):
         # These have a seventh digit, which Python would drop.
         is_finer = sa.extract("nanosecond", column) % 1000 != ZERO
         as_time = Export(column, pa.timestamp("us", "UTC" if isinstance(declared, mssql.DATETIMEOFFSET) else None))
-        return Survey([sa.func.count(sa.case((is_finer, ONE)))], lambda n: Export.as_text(column) if n else as_time)
+        return Survey.if_any(is_finer, Export.as_text(column), as_time)
 
     # Its SQL
 
@@ -141,16 +147,13 @@ class SqlServer(Padded):
         """RAND() alone is drawn once for the whole statement."""
         return chance_from(sa.func.checksum(sa.func.newid()))
 
-    def microseconds(self, value: Sql, kind: Kind) -> Sql:
-        if kind not in TIMES:
-            return super().microseconds(value, kind)
+    def in_microseconds(self, value: Sql, kind: Kind) -> Sql:
         since: Sql = sa.literal_column("CAST('1970-01-01' AS DATETIME2)")
-        in_utc = sa.func.switchoffset(value, sa.literal_column("'+00:00'")) if kind == "aware time" else value
-        return sa.func.datediff_big(sa.literal_column("microsecond"), since, sa.cast(in_utc, mssql.DATETIME2))
+        time = self.in_utc(value) if kind == "aware time" else value
+        return sa.func.datediff_big(sa.literal_column("microsecond"), since, sa.cast(time, mssql.DATETIME2))
 
-    def part_of_time(self, part: str, time: Sql, kind: Kind) -> Sql:
-        in_utc = sa.func.switchoffset(time, sa.literal_column("'+00:00'"))
-        return sa.extract(part, in_utc if kind == "aware time" else time)
+    def in_utc(self, instant: Sql) -> Sql:
+        return sa.func.switchoffset(instant, sa.literal_column("'+00:00'"))
 
     def as_text(self, value: Sql) -> Sql:
         return sa.cast(value, sa.NVARCHAR())
@@ -176,7 +179,7 @@ def _with_tests(case: sa.Case[Any]) -> None:
     case.whens = [(test == ONE if isinstance(test, sa.True_ | sa.False_) else test, then) for test, then in case.whens]
 
 
-def _as_tsql(element: Any, **_: object) -> Any:
+def _as_tsql(element: Any) -> Any:
     if isinstance(element, sa.TextualSelect) and isinstance(text := element.element, sa.TextClause):
         if any(isinstance(value, sa.BindParameter) for value in text.get_children()):
             return None

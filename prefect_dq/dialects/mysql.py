@@ -15,6 +15,7 @@ from sqlalchemy.dialects import mysql
 
 from prefect_dq.dialects.arrow import Export, Survey
 from prefect_dq.dialects.base import (
+    BECOMES_TWO_LETTERS,
     EXTREMES,
     ONE,
     QUOTED,
@@ -23,9 +24,10 @@ from prefect_dq.dialects.base import (
     Comparison,
     Dialect,
     Kinds,
+    cased_letters,
+    miscased,
 )
 from prefect_dq.dialects.regex import PCRE, longest_safe_text, required_characters, spelt
-from prefect_dq.dialects.search import cased_letters
 from prefect_dq.dialects.server import Described, Sql, SqlType
 from prefect_dq.model.kinds import TIMES, Kind
 
@@ -43,7 +45,6 @@ _FINAL_SIGMA = rf"(?<={_CASED})Σ(?!{_CASED})"
 _MARK = r"[\p{M}\p{Lm}\p{Sk}\p{Cf}'.:\x{b7}\x{2018}\x{2019}]"
 _UNCLEAR_SIGMA = rf"{_MARK}Σ|Σ{_MARK}++{_CASED}"
 _REGEX_GAVE_UP = (3698, 3699)  # past MySQL's regexp_stack_limit or regexp_time_limit
-_BECOMES_TWO_LETTERS = {"lower": "İ", "upper": "ß"}
 
 
 class MySql(Dialect):
@@ -81,7 +82,7 @@ class MySql(Dialect):
     def recover(self) -> None:
         """The transaction outlives a failed statement."""
 
-    def query_types(self, rows: sa.Subquery, described: Described, text: str | None) -> list[SqlType]:
+    def query_types(self, rows: sa.FromClause, described: Described, text: str | None) -> list[SqlType]:
         charsets = sa.select(*(sa.func.charset(sa.func.min(sa.column(name))) for name, _ in described))
         found = self.session.connection.execute(charsets.select_from(rows).where(sa.false())).one()
 
@@ -151,9 +152,7 @@ class MySql(Dialect):
         """MariaDB numbers the rows of an unordered window in no order."""
         return sa.func.uuid_short()
 
-    def microseconds(self, value: Sql, kind: Kind) -> Sql:
-        if kind not in TIMES:
-            return super().microseconds(value, kind)
+    def in_microseconds(self, value: Sql, kind: Kind) -> Sql:
         return sa.func.timestampdiff(sa.literal_column("MICROSECOND"), sa.literal_column("'1970-01-01'"), value)
 
     def as_whole(self, integer: Sql) -> Sql:
@@ -175,9 +174,9 @@ class MySql(Dialect):
         return sa.func.char_length(text)
 
     def in_case(self, case: str, text: Sql) -> Sql:
-        convert, widening = getattr(str, case), _BECOMES_TWO_LETTERS[case]
+        convert, widening = getattr(str, case), BECOMES_TWO_LETTERS[case]
         ready = sa.func.replace(text, widening, convert(widening))
-        unclear = f"[{self._miscased(case).replace(widening, '')}\ud7ff]"
+        unclear = f"[{miscased(case, cased_letters(), self._cased_by_server[case]).replace(widening, '')}\ud7ff]"
         if case == "lower":
             ready, unclear = sa.func.regexp_replace(ready, _FINAL_SIGMA, "ς"), f"{unclear}|{_UNCLEAR_SIGMA}"
         changed = sa.case(
@@ -213,13 +212,6 @@ class MySql(Dialect):
     def _in_case(self, case: str, text: Sql) -> Sql:
         newest = sa.cast(text, mysql.CHAR(charset="utf8mb4")).collate("utf8mb4_unicode_520_ci")
         return self.as_text(super().in_case(case, newest))
-
-    def _miscased(self, case: str) -> str:
-        """The letters whose case the server changes otherwise than Python does. With no server, any may be."""
-        if self._session is None:
-            return "".join(letter for letter in cased_letters() if not letter.isascii())
-        letters, theirs = cased_letters(), self._cased_by_server[case]
-        return "".join(old for old, new in zip(letters, theirs, strict=True) if new != getattr(old, case)())
 
     @cached_property
     def _cased_by_server(self) -> Mapping[str, str]:

@@ -15,7 +15,7 @@ from prefect_dq.dialects.base import MILLION, ONE, WHITE_SPACE, ZERO, Comparison
 from prefect_dq.dialects.regex import POSTGRESQL, POSTGRESQL_ON_ASCII, spelt
 from prefect_dq.dialects.server import Described, Select, Sql, SqlType
 from prefect_dq.model.errors import ProjectError
-from prefect_dq.model.kinds import NUMBERS, TIMES, Kind
+from prefect_dq.model.kinds import NUMBERS, Kind
 
 # psycopg 3 binds at most 65,535 values in a statement, and an array counts as one.
 _VALUES_WORTH_AN_ARRAY = 200
@@ -26,6 +26,7 @@ _READ_AS_TEXT = (sa.Enum, sa.Uuid, sa.CHAR, postgresql.CITEXT)
 class PostgreSql(Dialect):
     extra = "postgresql"
     drivers = ("psycopg", "psycopg2")
+    has_durations = True
     columns_in_a_statement = 1640
     regexes_in_a_statement = 32  # it keeps so many compiled, and with more would compile each for every row
     own_kinds: ClassVar[Kinds] = {sa.REAL: "float32", sa.Uuid: "text", postgresql.INTERVAL: "duration"}
@@ -58,7 +59,7 @@ class PostgreSql(Dialect):
         name = ".".join('"' + part.replace('"', '""') + '"' for part in (table.schema, table.name) if part)
         return list(self.session.connection.scalars(lookup, {"name": name}))
 
-    def query_types(self, rows: sa.Subquery, described: Described, text: str | None) -> list[SqlType]:
+    def query_types(self, rows: sa.FromClause, described: Described, text: str | None) -> list[SqlType]:
         codes = ", ".join(str(int(description[1])) for _, description in described) or "0"
         lookup = f"SELECT oid, format_type(oid, NULL), typtype = 'e' FROM pg_catalog.pg_type WHERE oid IN ({codes})"
         known = {code: (name, is_enum) for code, name, is_enum in self.session.connection.exec_driver_sql(lookup)}
@@ -134,17 +135,8 @@ class PostgreSql(Dialect):
     def place_in_scan(self) -> Sql:
         return sa.func.row_number().over()
 
-    def microseconds(self, value: Sql, kind: Kind) -> Sql:
-        if kind not in (*TIMES, "duration"):
-            return super().microseconds(value, kind)
+    def in_microseconds(self, value: Sql, kind: Kind) -> Sql:
         return sa.func.round(sa.func.date_part(sa.literal_column("'epoch'"), value) * MILLION)
-
-    def part_of_time(self, part: str, time: Sql, kind: Kind) -> Sql:
-        in_utc = sa.func.timezone(sa.literal_column("'UTC'"), time)
-        return super().part_of_time(part, in_utc if kind == "aware time" else time, kind)
-
-    def as_text(self, value: Sql) -> Sql:
-        return sa.cast(value, sa.Text)
 
     def in_case(self, case: str, text: Sql) -> Sql:
         return super().in_case(case, text.collate("und-x-icu")).collate("C")

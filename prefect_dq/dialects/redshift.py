@@ -12,8 +12,8 @@ from attrs import evolve
 from prefect_dq.dialects.base import ONE, QUOTED, WHITE_SPACE, ZERO, Kinds
 from prefect_dq.dialects.inline import ExactText, Padded
 from prefect_dq.dialects.regex import PCRE, spelt
-from prefect_dq.dialects.server import Described, ErrorCode, Sql, SqlType
-from prefect_dq.model.kinds import TIMES, Kind
+from prefect_dq.dialects.server import Columns, Described, ErrorCode, Sql, SqlType
+from prefect_dq.model.kinds import Kind
 
 # The type codes of the wire protocol.
 _TYPES = (
@@ -60,15 +60,15 @@ class Redshift(Padded):
                 return f"Data error {code}" if code.startswith("22") else message
         return super().words_of(error)
 
-    def table_elsewhere(self, name: str, schema: str | None) -> sa.TableClause:
-        """Every table, since sqlalchemy-redshift 1.0 reflects none under SQLAlchemy 2.1."""
-        return self._qualified(name, schema)
+    def table(self, name: str, schema: str | None) -> tuple[sa.TableClause, Columns]:
+        """sqlalchemy-redshift 1.0 reflects no table under SQLAlchemy 2.1."""
+        return self._unreflected(name, schema)
 
     def primary_key(self, table: sa.TableClause) -> list[str]:
         """None, since the driver takes the first column of an external table for one."""
         return []
 
-    def query_types(self, rows: sa.Subquery, described: Described, text: str | None) -> list[SqlType]:
+    def query_types(self, rows: sa.FromClause, described: Described, text: str | None) -> list[SqlType]:
         def type_of(description: Sequence[Any]) -> SqlType:
             _, code, _, _, precision, scale, _ = description
             made = getattr(self.driver, "ischema_names", {}).get(_TYPES.get(code), sa.types.NullType)
@@ -97,16 +97,10 @@ class Redshift(Padded):
         text = sa.func.rtrim(self.as_text(column)) if isinstance(declared, sa.CHAR) else column
         return sa.type_coerce(sa.Function("COLLATE", text, sa.literal_column("'case_sensitive'")), ExactText)
 
-    def microseconds(self, value: Sql, kind: Kind) -> Sql:
-        if kind not in TIMES:
-            return super().microseconds(value, kind)
-        in_utc = sa.func.timezone(sa.literal_column("'UTC'"), value) if kind == "aware time" else value
+    def in_microseconds(self, value: Sql, kind: Kind) -> Sql:
+        time = self.in_utc(value) if kind == "aware time" else value
         since: Sql = sa.literal_column("CAST('1970-01-01' AS TIMESTAMP)")
-        return sa.func.datediff(sa.literal_column("'microsecond'"), since, sa.cast(in_utc, sa.TIMESTAMP))
-
-    def part_of_time(self, part: str, time: Sql, kind: Kind) -> Sql:
-        in_utc = sa.func.timezone(sa.literal_column("'UTC'"), time)
-        return super().part_of_time(part, in_utc if kind == "aware time" else time, kind)
+        return sa.func.datediff(sa.literal_column("'microsecond'"), since, sa.cast(time, sa.TIMESTAMP))
 
     def as_text(self, value: Sql) -> Sql:
         return sa.cast(value, sa.VARCHAR(4096))  # as long as a CHAR can be

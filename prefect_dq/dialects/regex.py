@@ -1,16 +1,19 @@
 r"""Spells a Python regex out for another engine, which has its own idea of `.`, `$`, `\w` and letter case."""
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property, lru_cache
 from math import prod
 from re import _compiler, _parser  # type: ignore[attr-defined]
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import regex
 from attrs import evolve, frozen
 
+from prefect_dq.model import limits
 from prefect_dq.model.errors import CannotEvaluate
 
 Node = tuple[object, Any]  # of Python's parser: an operation and its details
@@ -21,6 +24,7 @@ _ONE_CHARACTER = ("LITERAL", "NOT_LITERAL", "IN", "ANY")
 _POSIX_CLASS = re.compile(r"\[[^\]]*\[:\^?[a-z<>]+:\]")
 _WORD = _parser.parse(r"\w")[0]
 _STEPS = 1_000_000  # a tenth of those after which PCRE gives up
+_LIMITS_IN_ALL = 3
 
 
 @frozen
@@ -31,23 +35,33 @@ class Syntax:
     most_repeats: int
     ascii_boundary: str | None = None  # makes it the syntax for ASCII text alone, which is shorter and quicker
     looks_around: bool = True  # and refers back
+    has_all_of_python: bool = False  # even conditionals, and back-references that ignore case
 
 
 PCRE = Syntax(r"\x{{{:x}}}", r"\z", is_perl=True, most_repeats=65_535)  # ICU and Java read it alike
 POSTGRESQL = Syntax(r"\U{:08x}", r"\Z", is_perl=False, most_repeats=255)
 POSTGRESQL_ON_ASCII = evolve(POSTGRESQL, ascii_boundary=r"\y")
 RE2 = Syntax(r"\x{{{:x}}}", r"\z", is_perl=False, most_repeats=1000, looks_around=False)
-RE2_ON_ASCII = evolve(RE2, ascii_boundary=r"\b")
+POLARS = evolve(RE2, most_repeats=_parser.MAXREPEAT)
+POLARS_ON_ASCII = evolve(POLARS, ascii_boundary=r"(?-u:\b)")
+_REGEX_LIBRARY = Syntax(r"\U{:08x}", r"\Z", is_perl=True, most_repeats=_parser.MAXREPEAT, has_all_of_python=True)
 
 
 @lru_cache(maxsize=1024)
 def spelt(pattern: str, syntax: Syntax) -> str:
     """A regex that is found in the very texts in which Python finds `pattern`."""
     nodes = parsed(pattern)
-    refers_back = any(str(operation) == "GROUPREF" for operation, _ in _walk(nodes))
-    if refers_back and not syntax.is_perl and not longest_safe_text(pattern):
+    if _refers_back(nodes) and not syntax.is_perl and not longest_safe_text(pattern):
         raise _unsupported("a back-reference beside a repeated group")
-    return _Speller(syntax, refers_back).sequence(nodes, nodes.state.flags, is_last=True)
+    return _spelling(nodes, syntax)
+
+
+def _spelling(nodes: Any, syntax: Syntax) -> str:
+    return _Speller(syntax, captures=_refers_back(nodes)).sequence(nodes, nodes.state.flags, is_last=True)
+
+
+def _refers_back(nodes: Sequence[Node]) -> bool:
+    return any(str(operation).startswith("GROUPREF") for operation, _ in _walk(nodes))
 
 
 def parsed(pattern: str) -> Any:
@@ -116,6 +130,10 @@ class _Speller:
                 if not self.syntax.is_perl and re.search(r"\((?!\?)", text):  # PostgreSQL does not count such groups
                     raise _unsupported("a group inside a look-around, beside a back-reference")
                 return f"(?{'<' if direction < 0 else ''}{'=' if operation == 'ASSERT' else '!'}{text})"
+            case "GROUPREF_EXISTS", (group, then, otherwise) if self.syntax.has_all_of_python:
+                return f"(?({group}){self.sequence(then, flags)}|{self.sequence(otherwise or (), flags)})"
+            case "GROUPREF", group if self.syntax.has_all_of_python:
+                return rf"(?{'i-f' if flags & re.IGNORECASE else ''}:\g<{group}>)"
             case "GROUPREF", group if not flags & re.IGNORECASE:
                 return rf"(?:\{group})"
             case "AT", anchor:
@@ -221,3 +239,56 @@ def _leaves(nodes: Sequence[Node]) -> Iterator[Node]:
 
 def _unsupported(what: str) -> CannotEvaluate:
     return CannotEvaluate(f"The regex has {what}, which this source cannot match as Python does. Write it without.")
+
+
+# Searches in this process. `re` cannot be interrupted, so a regex goes to Polars, which takes linear time, or else to
+# the `regex` library, which takes a timeout.
+
+
+@lru_cache(maxsize=1024)
+def for_polars(pattern: str, syntax: Syntax = POLARS) -> str | None:
+    """None for what Polars lacks: look-arounds, back-references and word boundaries."""
+    try:
+        return _spelling(_parser.parse(pattern), syntax)
+    except (re.error, CannotEvaluate, OverflowError, RecursionError):
+        return None
+
+
+@lru_cache(maxsize=1024)
+def interruptible(pattern: str) -> "regex.Pattern[str]":
+    re.compile(pattern)  # the parser alone lets some mistakes through
+    return regex.compile(_spelling(_parser.parse(pattern), _REGEX_LIBRARY), regex.VERSION1)
+
+
+class Searcher:
+    """Whether a text has a match. One text may take `limits.REGEX_SECONDS`, and slow ones together a few times that."""
+
+    def __init__(self, pattern: str) -> None:
+        self.pattern = pattern
+        self._credit = _LIMITS_IN_ALL * limits.REGEX_SECONDS
+        # Far more than a search takes that does not backtrack.
+        self._seconds_a_character = 5e-6 + 2e-8 * len(pattern)
+
+    @cached_property
+    def _search(self) -> "Callable[..., regex.Match[str] | None]":
+        return interruptible(self.pattern).search
+
+    def __call__(self, text: str) -> bool:
+        if self._credit > 0:
+            start = time.perf_counter()
+            try:
+                # The timeout counts the whole process's time, so other Python threads must wait.
+                found = self._search(text, concurrent=False, timeout=limits.REGEX_SECONDS + len(text) * 1e-6)
+            except (TimeoutError, MemoryError):
+                pass
+            else:
+                spent = min(time.perf_counter() - start, limits.REGEX_SECONDS)  # any more was spent waiting
+                fair = 1e-4 + self._seconds_a_character * len(text)
+                self._credit = min(self._credit + fair - spent, _LIMITS_IN_ALL * limits.REGEX_SECONDS)
+                return found is not None
+        self._credit = 0
+        raise CannotEvaluate(
+            f"The regex {self.pattern!r} backtracks too much: it has {limits.REGEX_SECONDS:g} s for a value, and "
+            f"{_LIMITS_IN_ALL * limits.REGEX_SECONDS:g} s for all slow values. Remove repeats within repeats, such as "
+            "(a+)+, or do without look-arounds, back-references and word boundaries."
+        )

@@ -2,16 +2,18 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from importlib.util import find_spec
-from typing import Any, ClassVar, Protocol, TypeVar
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, TypeVar, cast
 
 import sqlalchemy as sa
 from sqlalchemy.engine.interfaces import DBAPICursor
+from sqlalchemy.sql import visitors
 
 from prefect_dq.dialects.arrow import Export, Survey, arrow_type
-from prefect_dq.model.errors import ProjectError
+from prefect_dq.model.errors import ProjectError, SourceError
 
 Sql = sa.ColumnElement[Any]  # an expression
 SqlType = sa.types.TypeEngine[Any]
@@ -56,19 +58,13 @@ class Server:
     timeout_codes: ClassVar[Collection[ErrorCode]] = {"57014"}
     outage_codes: ClassVar[Collection[ErrorCode]] = {"40001", "40P01", "57P01", "57P02", "57P03"}
 
-    def __init__(self, driver: sa.Dialect, session: Session | None = None) -> None:
-        """Without a session, a dialect still writes SQL."""
-        self.driver, self._session = driver, session
+    def __init__(self, driver: sa.Dialect, session: Session) -> None:
+        self.driver, self.session = driver, session
 
     @property
     def name(self) -> str:
         """As GX and our messages know the database."""
         return self.driver.name.lower()
-
-    @property
-    def session(self) -> Session:
-        assert self._session is not None
-        return self._session
 
     # Connecting
 
@@ -88,7 +84,11 @@ class Server:
     @classmethod
     def located(cls, url: sa.URL) -> sa.URL:
         """The URL as it holds in any working folder. Raises where connecting would create the database."""
-        return url
+        if (file := cls.file_of(url)) is None:
+            return url
+        if not Path(file).is_file():
+            raise SourceError(f"There is no database file {file}. Check the path; an absolute one has four slashes.")
+        return url.set(database=str(Path(file).absolute()))
 
     @classmethod
     def new_engine(cls, url: sa.URL, options: Mapping[str, Any], connect_seconds: float) -> sa.Engine:
@@ -175,22 +175,45 @@ class Server:
 
     # Describing rows
 
-    def table_elsewhere(self, name: str, schema: str | None) -> sa.TableClause | None:
-        """For a name with a catalog, which the driver cannot reflect. It is then described as a query is."""
-        return None
-
     def table(self, name: str, schema: str | None) -> tuple[sa.TableClause | sa.Subquery, Columns]:
         """What to select from, and its columns. Raises `NoSuchTableError`."""
         columns = sa.inspect(self.session.connection).get_columns(name, schema)
         return sa.table(name, schema=schema), [(column["name"], column["type"]) for column in columns]
 
+    def _unreflected(self, name: str, schema: str | None) -> tuple[sa.TableClause, Columns]:
+        """A table that is described as a query is. Dots part the catalog, the schema and the table."""
+        *within, name = filter(None, f"{schema or ''}.{name}".split("."))
+        quoted = ".".join(map(self.driver.identifier_preparer.quote, within))
+        rows = sa.table(name, schema=sa.quoted_name(quoted, quote=False) if within else None)
+        return rows, self.columns_of(rows)
+
     def primary_key(self, table: sa.TableClause) -> list[str]:
         return sa.inspect(self.session.connection).get_pk_constraint(table.name, table.schema)["constrained_columns"]
 
-    def query_types(self, rows: sa.Subquery, described: Described, text: str | None) -> list[SqlType]:
+    def columns_of(self, rows: sa.FromClause, text: str | None = None) -> Columns:
+        """Of a query, or of a table that the driver cannot reflect."""
+        with self.session.connection.execute(self.final(all_of(rows).where(sa.false()))) as empty:
+            described = list(zip(empty.keys(), empty.cursor.description, strict=True))
+        return list(zip((name for name, _ in described), self.query_types(rows, described, text), strict=True))
+
+    def query_types(self, rows: sa.FromClause, described: Described, text: str | None) -> list[SqlType]:
         """The type of each column of a query, or `NullType`. `text` is the query, if it was given as text."""
         return [sa.types.NullType()] * len(described)
 
     def survey(self, column: Sql, declared: SqlType) -> Survey:
         """How to read a column as Arrow so that every value is kept."""
         return Survey.settled(Export(column, arrow_type(declared)))
+
+
+def all_of(rows: sa.FromClause) -> Select:
+    return sa.select(sa.text("*")).select_from(rows)
+
+
+def with_parts_replaced(statement: Statement, replace: Callable[[Any], Any]) -> Statement:
+    """A copy in which each part gives way to what `replace` makes of it. With None, its own parts are tried."""
+    return cast(Statement, visitors.replacement_traverse(cast(Any, statement), {}, lambda part, **_: replace(part)))
+
+
+def with_parts_changed(statement: Statement, **changes: Callable[[Any], None]) -> Statement:
+    """A copy whose parts are changed in place, each by the function that has SQLAlchemy's name for its kind."""
+    return cast(Statement, visitors.cloned_traverse(cast(Any, statement), {}, changes))

@@ -14,12 +14,12 @@ import sqlalchemy as sa
 from sqlalchemy.sql import visitors
 
 from prefect_dq.dialects.arrow import Export, Survey, arrow_type
-from prefect_dq.dialects.base import ONE, WHITE_SPACE, ZERO, Comparison, chance_from, has_nanoseconds, write_in
+from prefect_dq.dialects.base import UTC_ZONE, WHITE_SPACE, ZERO, Comparison, chance_from, has_nanoseconds, write_in
 from prefect_dq.dialects.regex import RE2, spelt
 from prefect_dq.dialects.server import Columns, Described, ErrorCode, Sql, SqlType, Statement
 from prefect_dq.dialects.warehouse import Warehouse
 from prefect_dq.model.errors import CannotEvaluate, ProjectError
-from prefect_dq.model.kinds import TIMES, Kind
+from prefect_dq.model.kinds import Kind
 
 _TIMES: Mapping[str, Kind] = {
     "TIMESTAMP_NTZ": "naive time",
@@ -88,15 +88,16 @@ class Snowflake(Warehouse):
         is_quoted = len(name) > 2 and name[0] == name[-1] == '"'
         rows = sa.table(sa.quoted_name(name[1:-1], quote=True) if is_quoted else name, schema=schema)
         try:
-            with self.session.connection.execute(sa.select(sa.text("*")).select_from(rows).where(sa.false())) as empty:
-                return rows, self._columns(empty.cursor.description)
+            return rows, self.columns_of(rows)
         except sa.exc.ProgrammingError as error:
             if getattr(error.orig, "errno", None) == _NO_SUCH_OBJECT:
                 raise sa.exc.NoSuchTableError(name) from None
             raise
 
-    def query_types(self, rows: sa.Subquery, described: Described, text: str | None) -> list[SqlType]:
-        return [declared for _, declared in self._columns([column for _, column in described])]
+    def query_types(self, rows: sa.FromClause, described: Described, text: str | None) -> list[SqlType]:
+        names = (self.driver.normalize_name(column[0]) for _, column in described)
+        self._quoted = {name for name in names if getattr(name, "quote", False)}
+        return [self._type_of(column) for _, column in described]
 
     def survey(self, column: Sql, declared: SqlType) -> Survey:
         kind, as_declared = self.kind(declared), Export(column, arrow_type(declared))
@@ -110,13 +111,7 @@ class Snowflake(Warehouse):
         in_full = sa.func.to_char(column, "YYYY-MM-DD HH24:MI:SS.FF9" + "TZH:TZM" * is_aware)
         is_finer = sa.extract("nanosecond", column) % sa.literal_column("1000") != ZERO
         as_time = Export(column, pa.timestamp("us", "UTC" if is_aware else None))
-        finer = sa.func.count(sa.case((is_finer, ONE)))
-        return Survey([finer], lambda found: Export(in_full, pa.string()) if found else as_time)
-
-    def _columns(self, description: Sequence[Any]) -> Columns:
-        columns = [(self.driver.normalize_name(column.name), self._type_of(column)) for column in description]
-        self._quoted = {name for name, _ in columns if getattr(name, "quote", False)}
-        return columns
+        return Survey.if_any(is_finer, Export(in_full, pa.string()), as_time)
 
     def _type_of(self, column: Any) -> SqlType:
         from snowflake.connector.constants import FIELD_ID_TO_NAME
@@ -184,15 +179,12 @@ class Snowflake(Warehouse):
     def chance(self) -> Sql:
         return chance_from(sa.func.random())
 
-    def microseconds(self, value: Sql, kind: Kind) -> Sql:
-        if kind not in TIMES:
-            return super().microseconds(value, kind)
+    def in_microseconds(self, value: Sql, kind: Kind) -> Sql:
         time = sa.func.to_timestamp_ntz(value) if kind == "date" else value
         return sa.func.date_part(sa.literal_column("epoch_microsecond"), time)
 
-    def part_of_time(self, part: str, time: Sql, kind: Kind) -> Sql:
-        in_utc = sa.func.convert_timezone(sa.literal_column("'UTC'"), time)
-        return super().part_of_time(part, in_utc if kind == "aware time" else time, kind)
+    def in_utc(self, instant: Sql) -> Sql:
+        return sa.func.convert_timezone(UTC_ZONE, instant)
 
     def stripped(self, text: Sql) -> Sql:
         return sa.func.regexp_replace(text, f"^[{WHITE_SPACE}]+|[{WHITE_SPACE}]+$", "")

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from datetime import UTC, date, time
 from functools import cached_property
-from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar, cast
 
@@ -17,11 +16,10 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from prefect_dq.dialects.arrow import Export, Survey, arrow_type
-from prefect_dq.dialects.base import MILLION, ONE, ORDERINGS, WHITE_SPACE, Comparison, Dialect, Kinds, chance_from
-from prefect_dq.dialects.regex import longest_safe_text, parsed
-from prefect_dq.dialects.search import Searcher
+from prefect_dq.dialects.base import MILLION, ONE, ORDERINGS, Comparison, Dialect, Kinds, chance_from
+from prefect_dq.dialects.regex import Searcher, longest_safe_text, parsed
 from prefect_dq.dialects.server import Described, ErrorCode, Session, Sql, SqlType
-from prefect_dq.model.errors import CannotEvaluate, SourceError
+from prefect_dq.model.errors import CannotEvaluate
 from prefect_dq.model.kinds import NUMBERS, TIMES, Kind
 
 _ARROW_TYPES = {"integer": pa.int64(), "real": pa.float64(), "integer,real": pa.float64(), "blob": pa.binary()}
@@ -39,7 +37,7 @@ class Sqlite(Dialect):
     any_column_holds_text = True
     own_kinds: ClassVar[Kinds] = {sa.Numeric: "float"}
 
-    def __init__(self, driver: sa.Dialect, session: Session | None = None) -> None:
+    def __init__(self, driver: sa.Dialect, session: Session) -> None:
         super().__init__(driver, session)
         self._search_failed: str | None = None
         self._searchers: dict[str, tuple[int, Callable[[str], object], Searcher]] = {}
@@ -50,14 +48,6 @@ class Sqlite(Dialect):
     def file_of(cls, url: sa.URL) -> str | None:
         file = url.database
         return None if not file or file == ":memory:" or ("uri" in url.query and file.startswith("file:")) else file
-
-    @classmethod
-    def located(cls, url: sa.URL) -> sa.URL:
-        if (file := cls.file_of(url)) is None or "uri" in url.query:
-            return url
-        if not Path(file).is_file():
-            raise SourceError(f"There is no SQLite database {file}. Check the path; an absolute one has four slashes.")
-        return url.set(database=str(Path(file).absolute()))
 
     def begin(self, undo: ExitStack) -> None:
         run, own = self.session.connection.exec_driver_sql, self._own_connection
@@ -81,7 +71,7 @@ class Sqlite(Dialect):
     def error_code(self, error: BaseException) -> ErrorCode | None:
         return getattr(error, "sqlite_errorname", None)
 
-    def query_types(self, rows: sa.Subquery, described: Described, text: str | None) -> list[SqlType]:
+    def query_types(self, rows: sa.FromClause, described: Described, text: str | None) -> list[SqlType]:
         """SQLite tells the declared types of a view's columns, and not those of a query's."""
         if text:
             with suppress(sqlite3.Error):  # as where the user's connection forbids views
@@ -195,12 +185,9 @@ class Sqlite(Dialect):
     def in_case(self, case: str, text: Sql) -> Sql:
         """SQLite's own functions know ASCII only, and ours are on our connections only."""
         other = _glob(text, sa.literal("*[^\x01-\x7f]*"))
-        is_portable = self.exported_rows is not None and not self._is_among_exported(other)
+        is_portable = self.exported_rows is not None and not self._is_any(self.exported_rows, other)
         beyond = self.refusal("dq_letter_case", text) if is_portable else getattr(sa.func, f"dq_{case}")(text)
         return sa.case((other, beyond), else_=super().in_case(case, text))
-
-    def stripped(self, text: Sql) -> Sql:
-        return sa.func.trim(text, WHITE_SPACE)
 
     def holds(self, test: str, text: Sql, part: str) -> Sql | None:
         if test == "endswith":
@@ -244,10 +231,8 @@ class Sqlite(Dialect):
             self._search_failed = str(problem)
             raise
 
-    def _is_among_exported(self, test: Sql) -> bool:
-        if self._session is None or self.exported_rows is None:
-            return False
-        return bool(self.session.rows(sa.select(sa.exists().select_from(self.exported_rows).where(test))).scalar())
+    def _is_any(self, rows: sa.FromClause, test: Sql) -> bool:
+        return bool(self.session.rows(sa.select(sa.exists().select_from(rows).where(test))).scalar())
 
     def _change_temporary(self, statement: str) -> None:
         own = self._own_connection
@@ -259,7 +244,7 @@ class Sqlite(Dialect):
 
     @cached_property
     def _is_utf8(self) -> bool:
-        return self._session is None or self._own_connection.execute("PRAGMA encoding").fetchone()[0] == "UTF-8"
+        return bool(self._own_connection.execute("PRAGMA encoding").fetchone()[0] == "UTF-8")
 
     @property
     def _own_connection(self) -> sqlite3.Connection:

@@ -7,25 +7,33 @@ from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from functools import cached_property
 from types import ModuleType
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
-from sqlalchemy.sql import visitors
 
 from prefect_dq.dialects.arrow import Export, Survey, arrow_type
-from prefect_dq.dialects.base import MILLION, ONE, WHITE_SPACE, Comparison, Dialect, Kinds, write_in
+from prefect_dq.dialects.base import (
+    BECOMES_TWO_LETTERS,
+    MILLION,
+    ONE,
+    UTC_ZONE,
+    Comparison,
+    Dialect,
+    Kinds,
+    cased_letters,
+    miscased,
+    write_in,
+)
 from prefect_dq.dialects.regex import Syntax, spelt
-from prefect_dq.dialects.search import cased_letters
-from prefect_dq.dialects.server import Described, ErrorCode, Sql, SqlType, Statement
-from prefect_dq.model.kinds import TIMES, Kind, kind_of_value, sort_of
+from prefect_dq.dialects.server import Columns, Described, ErrorCode, Sql, SqlType, Statement, with_parts_replaced
+from prefect_dq.model.kinds import Kind, kind_of_value, sort_of
 
 # Given \z, Trino's engine counts back from the end in bytes, and misses a match after a wide character.
 _JONI = Syntax(r"\x{{{:x}}}", r"(?!(?s:.))", is_perl=False, most_repeats=100_000)
 _TIME_LIMIT = "query_max_run_time"
-_BECOMES_TWO_LETTERS = {"lower": "İ", "upper": "ß"}
 
 
 class Trino(Dialect):
@@ -81,20 +89,20 @@ class Trino(Dialect):
         return super().reason_for(error)
 
     def final(self, statement: Statement) -> Statement:
-        def written(element: Any, **_: object) -> Any:
+        def written(element: Any) -> Any:
             value = element.effective_value if isinstance(element, sa.BindParameter) else None
             if not isinstance(value, float | date | time) or element.type.bind_processor(self.driver):
                 return None
             return sa.literal_column(_literal(value), sa.Double if isinstance(value, float) else element.type)
 
-        return cast(Statement, visitors.replacement_traverse(cast(sa.ClauseElement, statement), {}, written))
+        return with_parts_replaced(statement, written)
 
-    def table_elsewhere(self, name: str, schema: str | None) -> sa.TableClause | None:
-        *place, table = [*schema.split("."), name] if schema else name.split(".")
-        quoted = ".".join(map(self.driver.identifier_preparer.quote_identifier, place))
-        return sa.table(table, schema=sa.quoted_name(quoted, quote=False)) if len(place) == 2 else None
+    def table(self, name: str, schema: str | None) -> tuple[sa.TableClause | sa.Subquery, Columns]:
+        """The driver reflects only the tables of the URL's catalog."""
+        has_catalog = (f"{schema}.{name}" if schema else name).count(".") == 2
+        return self._unreflected(name, schema) if has_catalog else super().table(name, schema)
 
-    def query_types(self, rows: sa.Subquery, described: Described, text: str | None) -> list[SqlType]:
+    def query_types(self, rows: sa.FromClause, described: Described, text: str | None) -> list[SqlType]:
         from trino.sqlalchemy.datatype import parse_sqltype
 
         return [parse_sqltype(description[1]) for _, description in described]
@@ -105,7 +113,7 @@ class Trino(Dialect):
             is_odd: Sql = ~self.part_of_time("year", column, kind).between(ONE, sa.literal_column("9999"))
             if _is_finer_than(6, declared):
                 is_odd |= _has_more_digits(6, column)
-            return Survey.text_if_any(is_odd, _in_utc(column) if kind == "aware time" else column, declared)
+            return Survey.text_if_any(is_odd, self.in_utc(column) if kind == "aware time" else column, declared)
         if isinstance(declared, sa.Time):
             return Survey.settled(Export.as_text(column))
         if kind == "bytes":
@@ -131,7 +139,7 @@ class Trino(Dialect):
         if isinstance(declared, sa.Uuid):
             return self.as_text(column)
         # The driver would read the hour that a zone has twice in autumn as the earlier one.
-        value = _in_utc(column) if kind == "aware time" else self.or_null(column, kind)
+        value = self.in_utc(column) if kind == "aware time" else self.or_null(column, kind)
         if _is_finer_than(9, declared):  # which no frame holds, and which could not be fetched
             value = sa.case((_has_more_digits(9, column), self.refusal("dq_picoseconds", column)), else_=value)
         return sa.type_coerce(value, _FineTime()) if _is_finer_than(6, declared) else value
@@ -150,28 +158,21 @@ class Trino(Dialect):
             return sa.func.sum(self.as_float(value) if kind == "float32" else self.as_whole(value))
         return None
 
-    def microseconds(self, value: Sql, kind: Kind) -> Sql:
-        if kind not in TIMES:
-            return super().microseconds(value, kind)
+    def in_microseconds(self, value: Sql, kind: Kind) -> Sql:
         time = sa.cast(value, sa.TIMESTAMP) if kind == "date" else value
-        instant = time if kind == "aware time" else sa.func.with_timezone(time, sa.literal_column("'UTC'"))
+        instant = time if kind == "aware time" else sa.func.with_timezone(time, UTC_ZONE)
         return sa.func.round(sa.func.to_unixtime(instant) * MILLION)
 
-    def part_of_time(self, part: str, time: Sql, kind: Kind) -> Sql:
-        return super().part_of_time(part, _in_utc(time) if kind == "aware time" else time, kind)
-
-    def as_text(self, value: Sql) -> Sql:
-        return sa.cast(value, sa.Text)
+    def in_utc(self, instant: Sql) -> Sql:
+        return sa.func.at_timezone(instant, UTC_ZONE)
 
     def in_case(self, case: str, text: Sql) -> Sql:
-        widening = _BECOMES_TWO_LETTERS[case]
+        widening = BECOMES_TWO_LETTERS[case]
+        odd = miscased(case, cased_letters(), self._cased_by_server[case == "upper"])
         # The small letter of a sigma depends on its place in the word.
-        unclear = f"[{self._miscased(case).replace(widening, '')}{'Σ' * (case == 'lower')}\ud7ff]"
+        unclear = f"[{odd.replace(widening, '')}{'Σ' * (case == 'lower')}\ud7ff]"
         changed = super().in_case(case, sa.func.replace(text, widening, getattr(widening, case)()))
         return sa.case((_found(text, unclear), self.refusal("dq_letter_case", text)), else_=changed)
-
-    def stripped(self, text: Sql) -> Sql:
-        return sa.func.trim(text, WHITE_SPACE)
 
     def search(self, text: Sql, pattern: str) -> Sql:
         return _found(text, spelt(pattern, _JONI))
@@ -186,13 +187,6 @@ class Trino(Dialect):
         if values and all(texts := list(map(_literal, values))):
             write_in(test, texts)
         return values
-
-    def _miscased(self, case: str) -> str:
-        """The letters whose case the server changes otherwise than Python does. With no server, any may be."""
-        if self._session is None:
-            return "".join(letter for letter in cased_letters() if not letter.isascii())
-        letters, theirs = cased_letters(), self._cased_by_server[case == "upper"]
-        return "".join(old for old, new in zip(letters, theirs, strict=True) if new != getattr(old, case)())
 
     @cached_property
     def _cased_by_server(self) -> Sequence[str]:
@@ -225,10 +219,6 @@ def _may_equal(value: Any, kind: Kind) -> bool:
         return False
     # One float would have the whole set compared as floats.
     return kind not in ("integer", "decimal") or (not isinstance(value, float) and abs(value) < 1e38)
-
-
-def _in_utc(time: Sql) -> Sql:
-    return sa.func.at_timezone(time, sa.literal_column("'UTC'"))
 
 
 def _found(text: Sql, regex: str) -> Sql:

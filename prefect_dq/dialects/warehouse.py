@@ -2,14 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.sql import visitors
 
-from prefect_dq.dialects.base import Dialect
-from prefect_dq.dialects.search import cased_letters
-from prefect_dq.dialects.server import Sql, SqlType, Statement
+from prefect_dq.dialects.base import Dialect, cased_letters
+from prefect_dq.dialects.server import Sql, SqlType, Statement, with_parts_replaced
 from prefect_dq.model.kinds import NUMBERS, Kind
 
 
@@ -25,7 +23,7 @@ class Warehouse(Dialect, ABC):
         return sa.tuple_(*(sa.literal(value) if own is None else own for value, own in zip(values, typed, strict=True)))
 
     def final(self, statement: Statement) -> Statement:
-        def replace(element: Any, **_: object) -> Any:
+        def replace(element: Any) -> Any:
             if isinstance(element, sa.WithinGroup):  # whose share must be a bare constant
                 return element
             if not isinstance(element, sa.BindParameter) or element.value is None:
@@ -34,7 +32,7 @@ class Warehouse(Dialect, ABC):
                 return self.typed_list(element.value) if element.value else None
             return self.typed(element.value)
 
-        return cast(Statement, visitors.replacement_traverse(cast(Any, statement), {}, replace))
+        return with_parts_replaced(statement, replace)
 
     def recover(self) -> None:
         """There is no transaction to lose."""
@@ -55,9 +53,6 @@ class Warehouse(Dialect, ABC):
         # Of exact numbers, these would be rounded to a few places.
         rounded = {"column.mean": sa.func.avg, "column.standard_deviation": sa.func.stddev_samp}.get(metric)
         return rounded(self.as_float(number)) if rounded else None
-
-    def as_text(self, value: Sql) -> Sql:
-        return sa.cast(value, sa.String)
 
     def in_case(self, case: str, text: Sql) -> Sql:
         """Neither says what it makes of a letter that becomes two, or of a sigma that ends a word."""

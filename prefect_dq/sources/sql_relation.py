@@ -11,7 +11,7 @@ from attrs import frozen
 from prefect_dq.dialects import Dialect
 from prefect_dq.dialects.arrow import Export, arrow_tables
 from prefect_dq.dialects.base import Mixed
-from prefect_dq.dialects.server import SqlType
+from prefect_dq.dialects.server import Columns, all_of
 from prefect_dq.model.errors import ProjectError, SourceError, did_you_mean
 from prefect_dq.sources.query_parameters import Marked, Parameters, marked, require_all_used
 from prefect_dq.sources.sql_snapshot import Snapshot, unchained
@@ -25,7 +25,7 @@ class Relation:
     """`columns` pairs each name with its SQLAlchemy type, which is `NullType` where the database does not tell."""
 
     rows: sa.TableClause | sa.Subquery
-    columns: list[tuple[str, SqlType]]
+    columns: Columns
 
 
 def table_relation(snapshot: Snapshot, name: str, schema: str | None) -> Relation:
@@ -35,13 +35,10 @@ def table_relation(snapshot: Snapshot, name: str, schema: str | None) -> Relatio
 def _as_read(relation: Relation, snapshot: Snapshot) -> Relation:
     if snapshot.reads_rows:
         return relation
-    no_rows = sa.select(sa.text("*")).select_from(relation.rows).where(sa.false())
-    return Relation(no_rows.subquery("dq_empty"), relation.columns)
+    return Relation(all_of(relation.rows).where(sa.false()).subquery("dq_empty"), relation.columns)
 
 
 def _table(snapshot: Snapshot, name: str, schema: str | None) -> Relation:
-    if (table := snapshot.dialect.table_elsewhere(name, schema)) is not None:
-        return Relation(table, query_relation(snapshot, sa.select(sa.text("*")).select_from(table)).columns)
     try:
         return Relation(*snapshot.dialect.table(name, schema))
     except sa.exc.NoSuchTableError:
@@ -65,12 +62,8 @@ def query_relation(snapshot: Snapshot, query: object) -> Relation:
     if not isinstance(query, sa.SelectBase):
         raise ProjectError(f"The query is a {type(query).__name__}. Give a SELECT, as text or from SQLAlchemy.")
     rows = query.subquery("dq_source")
-    no_rows = snapshot.dialect.final(sa.select(sa.text("*")).select_from(rows).where(sa.false()))
-    with snapshot.connection.execute(no_rows) as empty:
-        described = list(zip(empty.keys(), empty.cursor.description, strict=True))
-    types = snapshot.dialect.query_types(rows, described, text)
     declared = {column.name: column.type for column in rows.c if type(column.type).__name__.isupper()}
-    columns = [(name, declared.get(name, found)) for (name, _), found in zip(described, types, strict=True)]
+    columns = [(name, declared.get(name, found)) for name, found in snapshot.dialect.columns_of(rows, text)]
     return _as_read(Relation(rows, columns), snapshot)
 
 

@@ -166,7 +166,7 @@ def test_a_file_is_only_read(file):
     assert verdicts(SqlTable(f"duckdb:///{file}", "t"), SMALL) == ["failed:1"]
     assert (file.read_bytes(), file.stat().st_mtime_ns) == before
     (text := file.with_name("text.duckdb")).write_text("no database")
-    for path, words in (file.with_name("absent.duckdb"), "no DuckDB database"), (text, "not a valid DuckDB"):
+    for path, words in (file.with_name("absent.duckdb"), "no database file"), (text, "not a valid DuckDB"):
         with pytest.raises(SourceError, match=words) as raised:
             check_connection(SqlTable(f"duckdb:///{path}", "t"))
         assert not raised.value.outage

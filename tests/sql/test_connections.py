@@ -205,7 +205,7 @@ def test_a_failing_query_does_not_quote_a_cell(postgresql_url):
 def test_a_missing_sqlite_file_is_not_created(tmp_path):
     url = f"sqlite:///{tmp_path}/absent.db"
     for connection in url, sa.create_engine(url):
-        with pytest.raises(SourceError, match="no SQLite database"):
+        with pytest.raises(SourceError, match="no database file"):
             check_connection(SqlTable(connection, "t"))
     assert not list(tmp_path.iterdir())
 

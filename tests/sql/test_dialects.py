@@ -1,4 +1,4 @@
-"""A new database is one class and one line in a table, and a dialect writes SQL without a server."""
+"""A new database is one class and one line in a table."""
 
 import sqlite3
 
@@ -90,20 +90,3 @@ def test_a_registered_dialect_decides_comparisons_splits_and_timeouts(toy_url, m
     endless = "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM n) SELECT x FROM n"
     with pytest.raises(SourceError, match=r"statement_timeout of 0\.05 s"):
         check(SqlQuery(toy_url, endless), expect("table_row_count_to_equal", value=1), statement_timeout=0.05)
-
-
-@pytest.mark.parametrize(
-    ("url", "words"),
-    [
-        ("postgresql://", ['COLLATE "und-x-icu"', "length(", " ~ "]),
-        ("mysql://", ["utf8mb4_0900_bin", "char_length(", " RLIKE "]),
-        ("mariadb://", ["utf8mb4_nopad_bin", "char_length(", "dq_slow_regex"]),
-        ("sqlite://", ["dq_lower(", "instr(", "dq_search("]),
-    ],
-)
-def test_a_dialect_writes_sql_without_a_server(url, words):
-    driver = sa.make_url(url).get_dialect()()
-    dialect, text = DIALECTS[driver.name](driver), sa.column("x")
-    statement = sa.select(dialect.in_case("lower", text), dialect.length(text), dialect.search(text, r"^\d+$"))
-    written = str(statement.compile(dialect=driver))
-    assert [word for word in words if word not in written] == []

@@ -14,9 +14,9 @@ def engine():
     with sa.create_engine("sqlite://", poolclass=sa.NullPool).connect() as connection:
         connection.exec_driver_sql("CREATE TABLE t AS SELECT 1 AS x, NULL AS y")
         rows = sa.select(sa.text("*")).select_from(sa.table("t"))
-        yield SqlEngine(Sqlite(connection.dialect), connection, connection.execute, lambda metric: metric.name).on(
-            selectable=rows
-        )
+        yield SqlEngine(
+            Sqlite(connection.dialect, None), connection, connection.execute, lambda metric: metric.name
+        ).on(selectable=rows)
 
 
 def test_the_registry_tells_aggregates_expressions_and_queries_apart(engine):
@@ -82,7 +82,7 @@ def test_get_connection_gives_the_snapshots_own(engine):
 
 
 def test_dialect_module_is_found_without_connecting():
-    engine = SqlEngine(MySql(sa.make_url("mariadb://").get_dialect()()), None, print, print)
+    engine = SqlEngine(MySql(sa.make_url("mariadb://").get_dialect()(), None), None, print, print)
     assert (engine.dialect_name, engine.dialect_module) == ("mysql", sa.dialects.mysql)
 
 
@@ -97,7 +97,7 @@ def test_a_query_metric_names_its_argument_and_fetches_a_sample_that_can_be_made
             def execute(_):
                 return wrap(connection.exec_driver_sql(many))
 
-            on_many = SqlEngine(Sqlite(connection.dialect), connection, execute, print).on(table_name="t")
+            on_many = SqlEngine(Sqlite(connection.dialect, None), connection, execute, print).on(table_name="t")
             return len(metric.compute(on_many, {}))
 
         assert (length(lambda result: result), length(AllRows)) == (MAX_RESULT_RECORDS, 300)

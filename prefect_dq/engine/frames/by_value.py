@@ -14,8 +14,8 @@ import polars as pl
 from jsonschema.protocols import Validator
 
 from prefect_dq.compat import gx
-from prefect_dq.dialects import search as on_one_text
-from prefect_dq.dialects.search import ON_ASCII, for_polars, interruptible
+from prefect_dq.dialects import regex as on_one_text
+from prefect_dq.dialects.regex import POLARS_ON_ASCII, for_polars, interruptible
 from prefect_dq.engine.frames.operand import Operand
 from prefect_dq.model.errors import NeedsGx
 
@@ -93,13 +93,14 @@ class Searcher(on_one_text.Searcher):
         except re.error:  # pandas hands what only Arrow can read, such as \p{L}, to an engine that does not backtrack
             return texts.str.contains(self.pattern)
         found, known = np.zeros(len(texts), bool), np.zeros(len(texts), bool)
-        if (linear := for_polars(self.pattern, ON_ASCII)) is not None:
+        on_any_text = for_polars(self.pattern)
+        if (linear := on_any_text or for_polars(self.pattern, POLARS_ON_ASCII)) is not None:
             # Polars refuses very large counts, and Arrow broken Unicode.
             with suppress(pl.exceptions.PolarsError, ValueError):
                 cells = pl.Series(pl.from_pandas(texts)).cast(pl.String)
                 found = cells.str.contains(linear).to_numpy(writable=True)
                 is_ascii = cells.str.len_bytes() == cells.str.len_chars()
-                known = is_ascii.to_numpy() | (linear == for_polars(self.pattern))
+                known = is_ascii.to_numpy() | (on_any_text is not None)
         codes, distinct = texts[~known].factorize()
         found[~known] = np.fromiter(map(self, distinct.tolist()), bool)[codes]
         return pd.Series(found, column.index)

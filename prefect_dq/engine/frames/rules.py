@@ -14,7 +14,7 @@ import pandas as pd
 import polars as pl
 
 from prefect_dq.compat import gx
-from prefect_dq.dialects.search import for_polars
+from prefect_dq.dialects.regex import for_polars
 from prefect_dq.engine.frames.by_value import ByValue, parsed_by_python, strftime
 from prefect_dq.engine.frames.operand import Operand
 from prefect_dq.model.errors import NeedsGx

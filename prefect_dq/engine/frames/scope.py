@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 from attrs import evolve
 
-from prefect_dq.dialects.search import for_polars
+from prefect_dq.dialects.regex import for_polars
 from prefect_dq.engine import conditions as form
 from prefect_dq.engine.check import COMPARING_COLUMNS, FORBIDDEN_SET, Check
 from prefect_dq.engine.condition_parser import with_times_in_any_spelling
