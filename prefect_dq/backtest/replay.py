@@ -19,8 +19,7 @@ from prefect_dq.model.partitions import Partitioning
 from prefect_dq.model.report import Result, Validation
 from prefect_dq.outputs.names import moment_of
 from prefect_dq.run.history import History
-from prefect_dq.run.jobs import Job, Run
-from prefect_dq.run.references import References
+from prefect_dq.run.jobs import Job, References, Run
 from prefect_dq.run.verdicts import cared_for, unchecked, validation_of
 from prefect_dq.sources.frames import Frame
 

@@ -111,6 +111,6 @@ def demo_command() -> None:
     The runs go to your Prefect server if it answers, and else to a temporary one.
     """
     os.environ.setdefault("DO_NOT_TRACK", "1")  # Prefect reads it as it is imported
-    from prefect_dq.demo.show import show
+    from prefect_dq.demo import show
 
     show()

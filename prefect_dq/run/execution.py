@@ -18,13 +18,17 @@ from prefect_dq.model.report import Report, Validation
 from prefect_dq.outputs.names import moment_of, undated
 from prefect_dq.run.attendance import absent
 from prefect_dq.run.delivery import require_deliverable
-from prefect_dq.run.explaining import explaining
-from prefect_dq.run.freshness import fresh_in_their_day
 from prefect_dq.run.history import NO_STORE, History
-from prefect_dq.run.jobs import Job, Run
+from prefect_dq.run.jobs import Job, References, Run
 from prefect_dq.run.only_new import OnlyNew
-from prefect_dq.run.references import References
-from prefect_dq.run.verdicts import Masks, each_with_private_parameters, unchecked, validation_of
+from prefect_dq.run.verdicts import (
+    Masks,
+    each_with_private_parameters,
+    explaining,
+    fresh_in_their_day,
+    unchecked,
+    validation_of,
+)
 from prefect_dq.sources.labels import labelled
 from prefect_dq.storage.checkouts import commit_of
 

@@ -24,8 +24,7 @@ from prefect_dq.model.report import Validation
 from prefect_dq.model.report.text import counted, digest
 from prefect_dq.model.suite import ExpectationSpec, Suite
 from prefect_dq.run.delivery import kept_in
-from prefect_dq.run.jobs import Job, Run
-from prefect_dq.run.references import References
+from prefect_dq.run.jobs import Job, References, Run
 from prefect_dq.run.verdicts import unchecked
 from prefect_dq.sources import Source
 from prefect_dq.sources.stamps import WHOLE, Stamp, Stamps, only, stamps_of, stored_types

@@ -20,11 +20,9 @@ from prefect_dq.model.suite import KEEPS_TOLERATED_ROWS, is_muted, own_meta
 from prefect_dq.outputs.names import segment
 from prefect_dq.run.delivery import require_deliverable
 from prefect_dq.run.execution import checks_of, report_of
-from prefect_dq.run.explaining import explaining
 from prefect_dq.run.history import History
-from prefect_dq.run.jobs import Run
-from prefect_dq.run.references import References
-from prefect_dq.run.verdicts import Masks, judge, muted, validation_of, with_private_parameters
+from prefect_dq.run.jobs import References, Run
+from prefect_dq.run.verdicts import Masks, explaining, judge, muted, validation_of, with_private_parameters
 from prefect_dq.sources import Source
 from prefect_dq.sources.labels import labelled
 from prefect_dq.storage import lasting, locate

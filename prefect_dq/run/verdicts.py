@@ -1,12 +1,16 @@
 """From the engine's results to the verdict on a batch."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
+from datetime import date
 from functools import cache, partial
 
 from attrs import evolve
 
-from prefect_dq.engine.outcome import Outcome, json_value
+from prefect_dq.engine.check import Check
+from prefect_dq.engine.outcome import Access, Outcome, json_value
 from prefect_dq.engine.parameters import has_parameter
+from prefect_dq.model.as_of import end_of
 from prefect_dq.model.errors import CannotEvaluate, SourceError
 from prefect_dq.model.options import Options
 from prefect_dq.model.report import Result, RunStatus, Validation
@@ -14,8 +18,8 @@ from prefect_dq.model.report.masking import Memo, kept_private, known_columns, m
 from prefect_dq.model.report.results import FOREIGN_KEY, RECONCILIATION
 from prefect_dq.model.report.sensitive import Sensitive, renamed_by
 from prefect_dq.model.suite import ExpectationSpec, Suite, is_muted, last_muted_day, mistake_in_mute, owner_in
-from prefect_dq.run.jobs import Job, Run, sensitive_columns
-from prefect_dq.run.references import References
+from prefect_dq.outputs.names import day_of, undated
+from prefect_dq.run.jobs import Job, References, Run, sensitive_columns
 
 _ALLOW = "If that is fine, pass allow_empty=True."
 
@@ -139,3 +143,63 @@ def _reference_query(references: References, name: str) -> str:
         return references.access(references.run.jobs[0]).reference(name).query or ""
     except (CannotEvaluate, SourceError):  # the expectation has said so
         return ""
+
+
+# Which columns may say where a failure's bad rows are.
+
+
+def explaining(access: Access, job: Job, run: Run, masks: Masks) -> Access:
+    return evolve(access, nameable=partial(nameable, job, masks)) if run.options.explain else access
+
+
+def nameable(job: Job, masks: Masks, outcome: Outcome, columns: Sequence[str]) -> list[str]:
+    """Those whose value the masks would let stand as a batch's identifier, so that the two can never disagree."""
+    if not masks.names:
+        return list(columns)
+    schema = {**dict.fromkeys(columns, ""), **outcome.schema}
+    trial = evolve(validation_of(job, outcome), identifiers=dict.fromkeys(columns, True), schema=schema)
+    shown = masks(trial).identifiers
+    # Nobody chose to show these columns, so a likely copy, such as a merge's `email_x`, stays out too.
+    hidden = set(filter(str.strip, map(_words, masks.names)))
+    return [name for name in columns if shown[name] is True and not any(one in _words(name) for one in hidden)]
+
+
+def _words(name: str) -> str:
+    """With a space around each, so that only whole words match."""
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z\d])|[\W_]+", " ", name)
+    return f" {parted.strip().casefold()} "
+
+
+# Freshness in a table that is partitioned by day, where only the newest day can be fresh by the run's own time.
+
+
+def fresh_in_their_day(checks: Sequence[Check], partitions: Sequence[Validation]) -> list[Validation]:
+    """A day that a later one follows need only have been fresh as it ended. `partitions` are those of one table."""
+    places = [place for place, check in enumerate(checks) if check.judges_freshness]
+    dated = [(day, one) for one in partitions if places and (day := _own_day(one))]
+    rejudged: dict[int, list[Result]] = {}
+    for place in places:
+        newest: dict[str, date] = {}
+        for day, one in sorted(dated, key=lambda pair: pair[0], reverse=True):
+            result, series = one.results[place], repr(undated(one.identifiers))
+            if result.result.get("observed_value") is None:
+                continue
+            if newest.setdefault(series, day) > day and result.status == "failed":
+                rejudged.setdefault(id(one), list(one.results))[place] = _as_of(day, checks[place], result)
+    return [evolve(one, results=tuple(rejudged.get(id(one), one.results))) for one in partitions]
+
+
+def _own_day(partition: Validation) -> date | None:
+    """Only where one key holds a date: with two, it is not known which day the rows came."""
+    keys = {name: partition.identifiers.get(name) for name in partition.identifier_columns}
+    columns = {partition.identifier_columns[name] for name, part in undated(keys).items() if part == "*"}
+    is_one_date = len(columns) == 1 or columns == {"year", "month", "day"}
+    return day_of({name: part for name, part in keys.items() if undated(keys)[name] == "*"}) if is_one_date else None
+
+
+def _as_of(day: date, check: Check, result: Result) -> Result:
+    if check.is_custom:  # a subclass may need more than the newest time
+        return result
+    judge = check.judge.replace(as_of=end_of(day))
+    was_fresh, found = judge.verdict({"column.max": result.result["observed_value"]})
+    return evolve(result, status="passed", result=found, muted_until=None) if was_fresh else result

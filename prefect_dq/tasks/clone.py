@@ -15,8 +15,8 @@ from prefect_dq.model.errors import ProjectError
 from prefect_dq.storage.checkouts import CHECKOUTS, FlowRuns, check_out
 from prefect_dq.storage.git import parse_remote
 from prefect_dq.storage.local import LocalLocation, disk_errors
+from prefect_dq.tasks.data import should_load_gx
 from prefect_dq.tasks.signatures import uncached_task
-from prefect_dq.tasks.waiting import should_load_gx
 
 _CONFIG = "great_expectations.yml"
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
@@ -13,7 +14,7 @@ from attrs import evolve
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.logging import get_run_logger
 
-from prefect_dq.compat.gx_import import load_gx
+from prefect_dq.compat.gx_import import load_gx, may_load_gx
 from prefect_dq.compat.prefect import call_sync
 from prefect_dq.formats import ReaderOptions
 from prefect_dq.model.errors import ProjectError
@@ -25,7 +26,6 @@ from prefect_dq.sources.frames import Frame
 from prefect_dq.sources.lake_paths import Lakes, require_no_options
 from prefect_dq.storage import locate
 from prefect_dq.tasks.signatures import uncached_task
-from prefect_dq.tasks.waiting import should_load_gx
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -237,3 +237,13 @@ def profile_data(
         warn=_logger().warning,
     )
     return live_suite(suite_document(suite))
+
+
+# Loading GX while a task waits for git or a download.
+
+
+def should_load_gx() -> bool:
+    """Not in a program that has imported no validating task, nor on the clock of a task with a time limit."""
+    run = TaskRunContext.get()
+    has_time = run is not None and run.task.timeout_seconds is None
+    return has_time and "prefect_dq.tasks.validation" in sys.modules and may_load_gx()
