@@ -15,7 +15,7 @@ from prefect_dq.backtest.result import Alarm, Backtest, Planted
 from prefect_dq.engine.outcome import Outcome, json_value
 from prefect_dq.engine.plan import plan
 from prefect_dq.model.errors import ProjectError, masked_errors
-from prefect_dq.model.options import Options
+from prefect_dq.model.options import Folder, Options
 from prefect_dq.model.partitions import PartitionBy
 from prefect_dq.model.report import RunStatus, Severity, Validation
 from prefect_dq.model.report.findings import partition_name
@@ -23,7 +23,7 @@ from prefect_dq.model.report.requirements import title
 from prefect_dq.model.report.sensitive import Sensitive
 from prefect_dq.model.report.text import prose
 from prefect_dq.model.suite import Document, ExpectationSpec, Suite
-from prefect_dq.run.jobs import ProjectFolder, Run, own_partitioning, partitioned, suite_run
+from prefect_dq.run.jobs import Run, own_partitioning, partitioned, suite_run
 from prefect_dq.run.profiling import learn_suite
 from prefect_dq.run.verdicts import Masks, nameable, with_private_parameters
 
@@ -34,7 +34,7 @@ def backtest(
     data: object,
     suite: object,
     options: Options,
-    project: ProjectFolder,
+    project: Folder | None,
     partition_by: PartitionBy,
     seed: int,
     max_rows: int,
@@ -57,7 +57,7 @@ def backtest(
 
 def _tested(run: Run, seed: int, max_rows: int) -> Backtest:
     replay, masks = Replay(run), Masks(run)
-    shown = [masks(with_private_parameters(one, replay.suite)) for one in replay.validations]
+    shown = list(map(masks, with_private_parameters(replay.validations, replay.suite)))
     # A partition on which every check waited for history neither passed nor failed.
     judged = {place: one for place, one in enumerate(shown) if not (one.status == "warned" and one.problem)}
     passed = [place for place, one in judged.items() if one.status in ("passed", "warned")]
@@ -99,7 +99,7 @@ def _with_faults(result: Backtest, replay: Replay, copies: Sequence[Copy], shown
         for fault, failed in replay.failures(copy, checks, plant(copy)):
             segment = json_value(fault.segment._asdict()) if fault.segment else None
             is_caught = any(one.stops(replay.run.options.fail_on) for one in failed.values())
-            planted[key_of(copy, fault)] = Planted(
+            planted[_key_of(copy, fault)] = Planted(
                 fault.kind,
                 fault.columns,
                 segment,
@@ -107,7 +107,7 @@ def _with_faults(result: Backtest, replay: Replay, copies: Sequence[Copy], shown
                 "caught" if is_caught else "warned" if failed else "missed",
             )
     missed = {key: one for key, one in planted.items() if one.status != "caught"}
-    found = suggest(replay, copies, plant, missed, private) if missed else {}
+    found = _suggest(replay, copies, plant, missed, private) if missed else {}
     suggested = (evolve(one, suggestion=found.get(key)) for key, one in planted.items())
     return evolve(result, faults=tuple(suggested), untried=tuple(untried.values()))
 
@@ -156,11 +156,11 @@ def _alarms(validations: Sequence[Validation], fail_on: Severity) -> tuple[Alarm
 FaultKey = tuple[int, str, tuple[str, ...], Segment | None]
 
 
-def key_of(copy: Copy, fault: Fault) -> FaultKey:
+def _key_of(copy: Copy, fault: Fault) -> FaultKey:
     return copy.place, fault.kind, fault.columns, fault.segment
 
 
-def suggest(
+def _suggest(
     replay: Replay,
     copies: Sequence[Copy],
     plant: Callable[[Copy], Iterable[Fault]],
@@ -187,9 +187,9 @@ def suggest(
     for copy in copies:
         own = {None, *(segment for place, *_, segment in missed if place == copy.place)}
         checks = trial.usable_on(copy, [at for at in sorted(quiet) if segments[at] in own])
-        faults = (fault for fault in plant(copy) if key_of(copy, fault) in missed)
+        faults = (fault for fault in plant(copy) if _key_of(copy, fault) in missed)
         for fault, failed in trial.failures(copy, checks, faults):
-            catchers[key_of(copy, fault)] = [at for at in failed if fault.columns or _counts_rows(candidates[at])]
+            catchers[_key_of(copy, fault)] = [at for at in failed if fault.columns or _counts_rows(candidates[at])]
     return {key: _document(candidates[at]) for key, at in _fewest(catchers, candidates).items()}
 
 

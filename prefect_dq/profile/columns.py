@@ -16,7 +16,7 @@ from prefect_dq.model.kinds import NUMBERS, TIMES, Cell, ColumnType, Kind
 from prefect_dq.model.report import Result
 from prefect_dq.model.report.text import is_number
 from prefect_dq.model.suite import ExpectationSpec, Suite
-from prefect_dq.sources import Batch
+from prefect_dq.sources import Batch, Source
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -27,7 +27,7 @@ _QUANTILES = (0.02, 0.1, 0.5, 0.9, 0.98)
 # A suite is learned alike for both.
 _WIDER: dict[Kind, Kind] = {"float32": "float", "date": "naive time"}
 _MOST_VALUES: dict[Kind, int] = {"text": 20, "integer": 12, "float": 12}  # GX lists no more than 20
-_SAMPLED_VALUES = 200
+_LISTS = {"result_format": "SUMMARY", "partial_unexpected_count": 200}  # so many values of a column are sampled
 _FEWEST_FOR_A_BULK = 8
 
 
@@ -37,6 +37,7 @@ class Survey:
 
     batches: Sequence[Batch]
     statement_timeout: float | None = None
+    references: Mapping[str, Source] = field(factory=dict)
 
     def of_partitions(self, probes: Mapping[Key, ExpectationSpec]) -> tuple[list[int], dict[Key, list[Result]]]:
         """The rows of each partition that has any, and each probe's result on it."""
@@ -64,10 +65,11 @@ class Survey:
 
     def _outcomes(self, probes: Iterable[ExpectationSpec]) -> list[Outcome]:
         checks = plan(Suite("probes", tuple(probes)))
+        access = Access(self.statement_timeout, reference=self.references.__getitem__)
         return [
             outcome
             for batch in self.batches
-            for outcome in evaluate(checks, batch.source, batch.partitioning, Access(self.statement_timeout))
+            for outcome in evaluate(checks, batch.source, batch.partitioning, evolve(access, checked=batch.source))
             if outcome.rows
         ]
 
@@ -226,12 +228,13 @@ def _column(name: str, kind: Kind, rows: Series, found: Mapping[tuple[str, str],
 
 def _listing(column: Column) -> ExpectationSpec | None:
     """A probe that every value fails, so that its result lists them."""
-    shown = {"result_format": "SUMMARY", "partial_unexpected_count": _SAMPLED_VALUES}
     if _has_few(column):
-        return expect("column_distinct_values_to_be_in_set", column=column.name, value_set=[None], result_format=shown)
-    if column.kind == "text":
-        return expect("column_values_to_be_null", column=column.name, result_format=shown)
-    return None
+        return expect("column_distinct_values_to_be_in_set", column=column.name, value_set=[None], result_format=_LISTS)
+    return first_values(column) if column.kind == "text" else None
+
+
+def first_values(column: Column) -> ExpectationSpec:
+    return expect("column_values_to_be_null", column=column.name, result_format=_LISTS)
 
 
 def _has_few(column: Column) -> bool:

@@ -13,23 +13,20 @@ import numpy as np
 import polars as pl
 from attrs import evolve, frozen
 
-from prefect_dq.engine.evaluation import evaluate
 from prefect_dq.engine.outcome import Access
-from prefect_dq.engine.plan import plan
 from prefect_dq.engine.references.foreign_key import DOUBTFUL_WORD
 from prefect_dq.engine.references.reading import Wanted, is_same_table, read
 from prefect_dq.formats import Uses
 from prefect_dq.model.kinds import Cell
 from prefect_dq.model.report import Result
 from prefect_dq.model.suite import ExpectationSpec, Suite
-from prefect_dq.profile.columns import Column, Series, Survey, expect, observed, one_kind
+from prefect_dq.profile.columns import Column, Series, Survey, expect, first_values, observed, one_kind
 from prefect_dq.profile.rules import critical, warning
 from prefect_dq.sources import Batch, Source
 
 _EXIST_IN = "column_values_to_exist_in"
 # Floats are what pandas makes of integers with a null, and decimals are a warehouse's integers.
 _KEY_KINDS = ("text", "integer", "float", "decimal")
-_SAMPLED_VALUES = 200
 _TRIED_FOR_EACH_COLUMN = 2
 # The share of values that must be found, with names that agree and without.
 _NAMED_SHARE, _UNNAMED_SHARE = 0.5, 0.9
@@ -112,14 +109,12 @@ class Pair:
         return {"column": self.column.name, "reference": self.key.reference, "reference_column": self.key.name}
 
 
-def with_foreign_keys(
-    suite: Suite, columns: Sequence[Column], survey: Survey, references: Mapping[str, Source]
-) -> tuple[Suite, list[str]]:
+def with_foreign_keys(suite: Suite, columns: Sequence[Column], survey: Survey) -> tuple[Suite, list[str]]:
     """The suite with the keys that were found, and a sentence on each reference that has none."""
     samples = _samples([column for column in columns if column.kind in _KEY_KINDS and column.present.any()], survey)
     pairs: list[Pair] = []
     causes: dict[str, str] = {}
-    for name, source in references.items():
+    for name, source in survey.references.items():
         table = source.loaded(_AnyMayBeAKey()) if source.is_untyped else source
         keys = _keys(name, table, survey.statement_timeout)
         is_itself = any(batch.data is source.data or is_same_table(batch.source, source) for batch in survey.batches)
@@ -136,7 +131,8 @@ def with_foreign_keys(
     ]
 
     found: dict[str, ExpectationSpec] = {}
-    for pair, results in zip(tried, _trials(tried, survey, references), strict=True):
+    trials = {pair: expect(_EXIST_IN, **pair.arguments, result_format="BASIC") for pair in tried}
+    for pair, results in survey.of_partitions(trials)[1].items() if trials else ():
         if isinstance(learned := _expectation(pair, results), ExpectationSpec):
             found.setdefault(pair.column.name, learned)
         elif pair.naming:
@@ -155,8 +151,7 @@ def _merit(pair: Pair) -> tuple[int, float, bool, int]:
 
 def _samples(columns: Sequence[Column], survey: Survey) -> dict[Column, list[str]]:
     """The first values of each column as text, unless some are fractions."""
-    shown = {"result_format": "SUMMARY", "partial_unexpected_count": _SAMPLED_VALUES}
-    probes = {column: expect("column_values_to_be_null", column=column.name, result_format=shown) for column in columns}
+    probes = {column: first_values(column) for column in columns}
     samples = {
         column: [_spelt(value) for result in results for value in result.result.get("partial_unexpected_list") or ()]
         for column, results in survey.of_wholes(probes).items()
@@ -219,19 +214,6 @@ def _pairs(
                 found = [value for value in distinct[column] if value in held]
                 share = sum(value in held for value in values) / len(values)
                 yield Pair(column, key, share, found, sum(successors.get(value) in held for value in found))
-
-
-def _trials(pairs: Sequence[Pair], survey: Survey, references: Mapping[str, Source]) -> list[list[Result]]:
-    """Each pair's result on each partition, as a run would have it."""
-    checks = plan(Suite("keys", tuple(expect(_EXIST_IN, **pair.arguments, result_format="BASIC") for pair in pairs)))
-    access = Access(survey.statement_timeout, reference=references.__getitem__)
-    outcomes = [
-        outcome
-        for batch in (survey.batches if pairs else ())
-        for outcome in evaluate(checks, batch.source, batch.partitioning, evolve(access, checked=batch.source))
-        if outcome.rows
-    ]
-    return [[outcome.results[place] for outcome in outcomes] for place in range(len(pairs))]
 
 
 def _expectation(pair: Pair, results: Sequence[Result]) -> ExpectationSpec | str:

@@ -23,11 +23,11 @@ from prefect_dq.run.jobs import Job, References, Run
 from prefect_dq.run.only_new import OnlyNew
 from prefect_dq.run.verdicts import (
     Masks,
-    each_with_private_parameters,
     explaining,
     fresh_in_their_day,
     unchecked,
     validation_of,
+    with_private_parameters,
 )
 from prefect_dq.sources.labels import labelled
 from prefect_dq.storage.checkouts import commit_of
@@ -95,7 +95,7 @@ def _validations(run: Run) -> tuple[list[Validation], dict[str, dict[str, str]]]
         for key, versions in new.passes([(job, one) for (job, _), one in zip(checked, judged, strict=True)]).items():
             passes.setdefault(key, {}).update(versions)
         batches = [*judged, *absent(run, checks, checked), *new.checked_earlier()]
-        validations += each_with_private_parameters(batches, jobs[0].suite)
+        validations += with_private_parameters(batches, jobs[0].suite)
     if len(unread) == len(run.jobs):
         unread[0].report = report_of(run, map(_unread, run.jobs, unread))
         raise unread[0]
@@ -148,9 +148,7 @@ def _dates_before(
 
 
 def checks_of(job: Job, run: Run) -> list[Check]:
-    options = run.options
-    parameters = {**job.parameters, **options.parameters}
-    return plan(job.suite, parameters, options.result_format or job.result_format, options.as_of)
+    return plan(job.suite, run.parameters_of(job), run.options.result_format or job.result_format, run.options.as_of)
 
 
 def report_of(run: Run, validations: Iterable[Validation]) -> Report:

@@ -28,7 +28,7 @@ from prefect_dq.run.jobs import (
     batches_of,
     each_file,
     project_at,
-    sensitive_columns,
+    sensitive_in,
     unfound_job,
 )
 from prefect_dq.run.ledger import Checked, Held, Ledger, current_policy
@@ -62,7 +62,7 @@ def dataset_run(
     else:
         found = [(load_suite(suite, project, options.credentials), "") for suite in suites]
     try:
-        with masked_errors({*options.sensitive, *(name for suite, _ in found for name in sensitive_columns(suite))}):
+        with masked_errors(sensitive_in((suite for suite, _ in found), options)):
             whole = batches_of(data, project, options.credentials, asset=dataset)
             batches = [evolve(part, asset=dataset) for batch in whole for part in each_file(batch)]
     except SourceError as error:

@@ -120,35 +120,37 @@ class History:
         self, position: int, check: Check, result: Result, stored: Result, batch: Validation, as_stored: Validation
     ) -> Result:
         is_schema, like = check.over_time == "schema", measure_of(stored)
-        if not is_schema and (verdict := without_a_number(result)):
+        if not is_schema and (verdict := _without_a_number(result)):
             return verdict
         if unknown := next((name for name in _per(check) or () if name not in batch.identifiers), None):
             known = ", ".join(batch.identifiers) or "none"
-            return errored(result, f"`per` names {unknown!r}, which is not among the batch's identifiers ({known}).")
+            return _errored(result, f"`per` names {unknown!r}, which is not among the batch's identifiers ({known}).")
         if self._unreadable:
-            return errored(result, self._unreadable)
+            return _errored(result, self._unreadable)
         record, lines = self._batches[position]._replace(rows=batch.rows), self._lines[position]
         if problem := _lost_to_masking(check, result, stored, batch, as_stored) if lines.has_past else NO_STORE:
-            return against_baseline(check, result) or errored(result, problem)
+            return _against_baseline(check, result) or _errored(result, problem)
 
         together = max(self._together[record.time], len(self._measured[position][0].batch.listing))
 
         def against(choices: Iterable[Iterator[Earlier]], now: Record) -> Result:
             if is_schema:
-                return against_last_schema(check, result, choices)
-            return against_band(check, result, now, choices, together)
+                return _against_last_schema(check, result, choices)
+            return _against_band(check, result, now, choices, together)
 
         choices = lines.choices(record, like, _per(check))
         verdict = against([*choices, lines.whole.before(record.time, like)] if is_schema else choices, record)
-        if self._store and not is_by_history(verdict) and record.is_dated and not moment_of(evolve(batch, asset="")):
+        if self._store and not _is_by_history(verdict) and record.is_dated and not moment_of(evolve(batch, asset="")):
             # A file that is overwritten under one dated name never gets an earlier date.
             runs = Timeline(own_runs(self._store, as_stored)).before(self._run_time, like)
             by_runs = against([runs], record._replace(time=self._run_time, is_dated=False))
-            verdict = by_runs if is_by_history(by_runs) else verdict
+            verdict = by_runs if _is_by_history(by_runs) else verdict
         before = self._last_run_of(position, like)
-        was_accepted = before and before.state == "accepted" and is_same(before.value, verdict.result["observed_value"])
+        was_accepted = (
+            before and before.state == "accepted" and _is_same(before.value, verdict.result["observed_value"])
+        )
         if was_accepted or (verdict.status == "failed" and self._accepts):
-            return waiting(verdict, _ACCEPTED, **{NEW_NORMAL: True})
+            return _waiting(verdict, _ACCEPTED, **{NEW_NORMAL: True})
         if verdict.status == "skipped" and record.is_dated:
             return evolve(verdict, skip_reason=f"{verdict.skip_reason} {_DATED}")
         return verdict
@@ -165,7 +167,7 @@ class History:
                 measure = measure_of(stored, batch.status in ("passed", "warned"))
                 if is_number(spread := measured.result.get("details", {}).get(SPREAD)):
                     measure = measure._replace(spread=spread)
-                stays = not is_by_history(result) and self._rewritten[lines.own, measure.subject] > 0
+                stays = not _is_by_history(result) and self._rewritten[lines.own, measure.subject] > 0
                 measures.append((self._last_run_of(position, measure) if stays else None) or measure)
         if measures:
             lines.put(self._batches[position]._replace(measures=tuple(measures)))
@@ -178,10 +180,10 @@ class History:
             if result.awaits_history:
                 is_schema = check.over_time == "schema"
                 found = self._measured[position][1].results[at].result["observed_value"]  # with no type masked
-                now = measure_of(recorded(result, found) if is_schema else result)
+                now = measure_of(_recorded(result, found) if is_schema else result)
                 if (before := self._last_run_of(position, now)) and before.is_normal:
                     self._rewritten[self._lines[position].own, now.subject] += (
-                        -1 if is_same(before.value, now.value) else 1
+                        -1 if _is_same(before.value, now.value) else 1
                     )
 
     def _last_run_of(self, position: int, like: Measure) -> Measure | None:
@@ -227,22 +229,22 @@ def _lost_to_masking(
 _CHARTED_RUNS = 60
 
 
-def waiting(result: Result, reason: str, **details: object) -> Result:
+def _waiting(result: Result, reason: str, **details: object) -> Result:
     """Skipped, but later runs learn from what it measured."""
     found = {"observed_value": result.result["observed_value"], "details": {AWAITS_HISTORY: True, **details}}
     return evolve(result, status="skipped", skip_reason=reason, result=found)
 
 
-def errored(result: Result, cause: str) -> Result:
+def _errored(result: Result, cause: str) -> Result:
     return evolve(result, status="errored", error=cause, result={})
 
 
-def is_by_history(result: Result) -> bool:
+def _is_by_history(result: Result) -> bool:
     """Whether earlier batches gave the verdict."""
     return result.status in ("passed", "failed") and "baseline" not in result.result.get("details", {})
 
 
-def is_same(one: object, other: object) -> bool:
+def _is_same(one: object, other: object) -> bool:
     """A database may add up in another order each time."""
     return isclose(one, other) if is_number(one) and is_number(other) else one == other
 
@@ -250,17 +252,17 @@ def is_same(one: object, other: object) -> bool:
 # Whether a number lies in the band of earlier batches.
 
 
-def without_a_number(result: Result) -> Result | None:
+def _without_a_number(result: Result) -> Result | None:
     """The verdict on a measure that no band could hold."""
     current = result.result["observed_value"]
     if current is None:
         return evolve(result, status="failed", result={"observed_value": None})
     if current in ("Infinity", "-Infinity"):
-        return errored(result, "The statistic is infinite. Find such values with expect_column_values_to_be_between.")
-    return None if is_number(current) else errored(result, "The statistic is no number. Choose a numeric column.")
+        return _errored(result, "The statistic is infinite. Find such values with expect_column_values_to_be_between.")
+    return None if is_number(current) else _errored(result, "The statistic is no number. Choose a numeric column.")
 
 
-def against_baseline(check: Check, result: Result) -> Result | None:
+def _against_baseline(check: Check, result: Result) -> Result | None:
     if not (baseline := check.judge.arguments.get("baseline")):
         return None
     current = result.result["observed_value"]
@@ -269,7 +271,7 @@ def against_baseline(check: Check, result: Result) -> Result | None:
     return evolve(result, status="passed" if is_within(baseline, current) else "failed", result=found)
 
 
-def against_band(
+def _against_band(
     check: Check, result: Result, batch: Record, choices: Iterable[Iterator[Earlier]], together: int
 ) -> Result:
     arguments, current = check.judge.arguments, result.result["observed_value"]
@@ -287,7 +289,7 @@ def against_band(
     expected = band(points, now := point(batch, current, True), measured, arguments, together)
     if isinstance(expected, Unjudged):
         # A baseline tells of the data as it was before a new normal.
-        return (None if _has_restarted(earlier) else against_baseline(check, result)) or waiting(
+        return (None if _has_restarted(earlier) else _against_baseline(check, result)) or _waiting(
             result, expected.reason
         )
     if arguments["by_weekday"]:
@@ -305,7 +307,7 @@ def _has_a_day(record: Record) -> bool:
 
 
 def _failed_with(value: float, earlier: Earlier) -> bool:
-    return earlier.measure.state == "failed" and is_same(earlier.measure.value, value)
+    return earlier.measure.state == "failed" and _is_same(earlier.measure.value, value)
 
 
 def _best(choices: Iterable[Iterator[Earlier]], least: int) -> list[Earlier]:
@@ -350,11 +352,11 @@ def _chart(earlier: list[Earlier], window: int) -> dict[str, Any]:
 # Whether columns were added, removed or retyped since the last good batch.
 
 
-def against_last_schema(check: Check, result: Result, choices: Iterable[Iterator[Earlier]]) -> Result:
+def _against_last_schema(check: Check, result: Result, choices: Iterable[Iterator[Earlier]]) -> Result:
     now: Mapping[str, str] = result.result["observed_value"]
     entries = next((measure.value for _, measure in chain.from_iterable(choices) if measure.is_normal), None)
     if entries is None:
-        return waiting(recorded(result, now), "There is no good run to compare the columns with yet.")
+        return _waiting(_recorded(result, now), "There is no good run to compare the columns with yet.")
     before = {name: word for name, _, word in (entry.rpartition(": ") for entry in entries)}
     arguments = check.judge.arguments
     ignored = set(arguments["ignore"] or ())
@@ -369,12 +371,12 @@ def against_last_schema(check: Check, result: Result, choices: Iterable[Iterator
         ],
     }
     # What an earlier run settled is carried on, so that a type cannot change by way of a batch that hides it.
-    judged = recorded(result, {name: shared.get(name) or now[name] for name in now})
+    judged = _recorded(result, {name: shared.get(name) or now[name] for name in now})
     if not any(changes.values()):
         return evolve(judged, status="passed")
     return evolve(judged, status="failed", result={**judged.result, "details": {"mismatched": changes}})
 
 
-def recorded(result: Result, types: Mapping[str, str]) -> Result:
+def _recorded(result: Result, types: Mapping[str, str]) -> Result:
     """As a list, because masking hides whatever stands under a sensitive column's name."""
     return evolve(result, result={"observed_value": [f"{name}: {word}" for name, word in types.items()]})

@@ -1,8 +1,7 @@
 """What one run is to check, gathered from a task's arguments and the project."""
 
-import os
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -11,7 +10,6 @@ from attrs import evolve, field, frozen
 
 from prefect_dq.engine.outcome import Access
 from prefect_dq.model import limits
-from prefect_dq.model.as_of import stands_for
 from prefect_dq.model.errors import (
     CannotEvaluate,
     DataQualityError,
@@ -20,7 +18,7 @@ from prefect_dq.model.errors import (
     did_you_mean,
     masked_errors,
 )
-from prefect_dq.model.options import Options, as_names
+from prefect_dq.model.options import Folder, Options, as_names
 from prefect_dq.model.partitions import PartitionBy, Partitioning
 from prefect_dq.model.suite import Suite, is_suite_name, own_meta
 from prefect_dq.project import (
@@ -39,8 +37,6 @@ from prefect_dq.project.project import assets_named
 from prefect_dq.project.requests import read_request
 from prefect_dq.sources import Batch, Source, source_of
 from prefect_dq.sources.lake_paths import Lakes
-
-ProjectFolder = str | os.PathLike[str] | None
 
 
 class NamedSources(dict[str, Source]):
@@ -76,10 +72,9 @@ class Run:
     started_at: datetime = field(factory=lambda: datetime.now(UTC))
     unfound: SourceError | None = None  # why its batches could not be found, so that the jobs only name them
 
-    @property
-    def as_of(self) -> datetime:
-        """The time that it stands for, which is its start at the latest."""
-        return stands_for(self.options.as_of, self.started_at)
+    def parameters_of(self, job: Job) -> dict[str, object]:
+        """The call's win over the checkpoint's, and those over the suite's."""
+        return {**job.suite.parameters, **job.parameters, **self.options.parameters}
 
     @property
     def run_name(self) -> str:
@@ -87,7 +82,7 @@ class Run:
         return self.options.run_name or self.started_at.strftime(template or "%Y%m%dT%H%M%S.%fZ")
 
 
-def project_at(folder: ProjectFolder, options: Options, context: object = None) -> Project:
+def project_at(folder: Folder | None, options: Options, context: object = None) -> Project:
     return open_project(folder, context=context, credentials=options.credentials, allow_plugins=options.allow_plugins)
 
 
@@ -95,7 +90,7 @@ def suite_run(
     data: object,
     suite: object,
     options: Options,
-    folder: ProjectFolder = None,
+    folder: Folder | None = None,
     partition_by: PartitionBy = None,
     per_file: bool = False,
 ) -> Run:
@@ -103,7 +98,7 @@ def suite_run(
     project = project_at(folder, options) if folder is not None or is_suite_name(suite) else None
     loaded = load_suite(suite, project, options.credentials)
     try:
-        with masked_errors({*options.sensitive, *sensitive_columns(loaded)}):
+        with masked_errors(sensitive_in([loaded], options)):
             batches = batches_of(data, project, options.credentials)
             if per_file:
                 batches = [file for batch in batches for file in each_file(batch)]
@@ -136,7 +131,6 @@ def checkpoint_run(
     if batch_request is not None:
         specs = tuple(_with_data(spec, batch_request) for spec in specs)
     suites = [_suite_of(spec, loaded, project) for spec in specs]
-    sensitive = {*options.sensitive, *(name for suite in suites for name in sensitive_columns(suite))}
     has_own_data = batch_request is None and validations is None
     lakes = Lakes()
 
@@ -167,7 +161,7 @@ def checkpoint_run(
         return tuple(jobs)
 
     try:
-        with masked_errors(sensitive), _offering_other_data() if has_own_data else nullcontext():
+        with masked_errors(sensitive_in(suites, options)), _offering_other_data() if has_own_data else nullcontext():
             return Run(loaded.name_with(suites), found(), options, project, loaded)
     except SourceError as error:
         named = tuple(unfound_job(suite, spec.request, spec.asset) for spec, suite in zip(specs, suites, strict=True))
@@ -185,8 +179,10 @@ def unfound_job(suite: Suite, data: object, asset: str | None = None) -> Job:
     return Job(suite, batch, NamedSources())
 
 
-def sensitive_columns(suite: Suite) -> tuple[str, ...]:
-    return as_names(suite.meta.get("sensitive")) + as_names(own_meta(suite.meta).get("sensitive"))
+def sensitive_in(suites: Iterable[Suite], options: Options) -> set[str]:
+    """The columns that the options or any of the suites call sensitive."""
+    metas = (meta for suite in suites for meta in (suite.meta, own_meta(suite.meta)))
+    return set(options.sensitive).union(*(as_names(meta.get("sensitive")) for meta in metas))
 
 
 @contextmanager
@@ -291,18 +287,16 @@ class References:
     _kept: dict[Hashable, object] = field(factory=dict)
 
     def access(self, job: Job) -> Access:
-        find = partial(self._find, job)
-        parameters = {**job.suite.parameters, **job.parameters, **self.run.options.parameters}
         timeout, batch = self.run.options.statement_timeout, job.batch
         is_part = (batch.listed and self._listed[id(job.suite), batch.asset] > 1) or len(batch.listing) > 1
         return Access(
             timeout,
             job.named,
-            find,
+            partial(self._find, job),
             self._kept,
             batch.source,
             is_one_of_several=is_part,
-            parameters=parameters,
+            parameters=self.run.parameters_of(job),
             use_statistics=self.run.options.use_statistics,
         )
 

@@ -1,4 +1,4 @@
-"""Lints a project or some suites, and finds the data on which to try each suite."""
+"""Lints a project or some suites, and tries each suite on the outline of its data."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,7 +30,7 @@ from prefect_dq.run.jobs import (
     batches_of,
     own_partitioning,
     partitioned,
-    sensitive_columns,
+    sensitive_in,
 )
 from prefect_dq.sources import Batch, Source
 from prefect_dq.sources.base import NoOutline, Outline
@@ -59,14 +59,14 @@ def lint(
     elif root and (linter.connect or any(map(is_suite_name, chosen))):
         linter.suites = linter.files("expectations_store")
     validations = linter.validations() if root and linter.connect else []
-    trials = _Trials(linter, options, validations, data, bool(chosen), partition_by)
+    finder = _DataFinder(linter, options, validations, data, bool(chosen), partition_by)
     for file, suite in _suites(linter, chosen):
         with linter.checking(file):
             linter.suite(suite, file)
         if linter.connect:
-            trials.try_suite(suite, file)
+            finder.try_suite(suite, file)
     for inline in (spec.suite for spec in validations if isinstance(spec.suite, Suite) and not chosen):
-        trials.try_suite(project.plugins.bind(inline), linter.config)
+        finder.try_suite(project.plugins.bind(inline), linter.config)
     return list(linter.findings)
 
 
@@ -82,7 +82,9 @@ def _suites(linter: Linter, chosen: Sequence[str]) -> Iterator[tuple[str, Suite]
 
 
 @frozen
-class _Trials:
+class _DataFinder:
+    """Finds the data on which to try each suite."""
+
     linter: Linter
     options: Options
     validations: Sequence[ValidationSpec]
@@ -100,13 +102,13 @@ class _Trials:
         """False if there is no data for it."""
         project = self.linter.project
         try:
-            with masked_errors(sensitive_columns(suite)):
+            with masked_errors(sensitive_in([suite], self.options)):
                 if (batch := self._batch(spec)) is None:
                     return False
                 batch = partitioned(batch, self.partition_by or own_partitioning(suite, batch))
                 job = Job(suite, batch, NamedSources(project), spec.parameters, spec.result_format)
                 batch.source.reach()
-                for level, message in mistakes(job, Run(suite.name, (job,), self.options, project)):
+                for level, message in _mistakes(job, Run(suite.name, (job,), self.options, project)):
                     self.linter.add(file, message, level)
         except DataQualityError as error:
             # Data that is out of reach is one error, in the file that declares it if that was linted too.
@@ -137,7 +139,7 @@ _FOR_WANT_OF_ROWS = re.compile(r"The reference .* has no (rows|keys)")
 _AT_RUN_TIME = re.compile(r"Pass (?:it as )?(parameter|reference)s=\{'(.*?)': .*?\}")
 
 
-def mistakes(job: Job, run: Run) -> list[Mistake]:
+def _mistakes(job: Job, run: Run) -> list[Mistake]:
     """Those that only the data's columns or the parameters show. Nothing is stored or sent."""
     try:
         return list(_Trial(job, run).mistakes())

@@ -271,7 +271,7 @@ def _key_of(run: Run, job: Job, checks: Sequence[Check]) -> str:
             raise _ReadAgain(f"`{check.spec.type}` {why}")
     # A check's own arguments have their parameters filled in, but not those of a stand-in.
     has_stand_in = any(check.spec.stand_in for check in checks)
-    parameters = (suite.parameters, job.parameters, options.parameters) if has_stand_in else None
+    parameters = run.parameters_of(job) if has_stand_in else None
     specs = [evolve(check.spec, implementation=None) for check in checks]
     settings = options.allow_empty, options.use_statistics, options.result_format or job.result_format
     return digest(_spelt((_versions(), evolve(suite, expectations=tuple(specs)), parameters, settings)), 32)

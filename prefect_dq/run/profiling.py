@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from attrs import evolve
 
 from prefect_dq.model.errors import ProjectError, did_you_mean, masked_errors
-from prefect_dq.model.options import Options, as_names
+from prefect_dq.model.options import Folder, Options, as_names
 from prefect_dq.model.partitions import PartitionBy
 from prefect_dq.model.suite import META_KEY, ExpectationSpec, Suite, own_meta
 from prefect_dq.profile.columns import Survey
@@ -19,7 +19,7 @@ from prefect_dq.profile.learning import learn
 from prefect_dq.profile.over_time import with_checks_over_time
 from prefect_dq.project import Project
 from prefect_dq.run.execution import execute
-from prefect_dq.run.jobs import Job, ProjectFolder, Run, batches_of, each_file, partitioned, project_at
+from prefect_dq.run.jobs import Job, Run, batches_of, each_file, partitioned, project_at
 from prefect_dq.sources import Batch, Source
 
 
@@ -32,7 +32,7 @@ def learn_suite(
     partition_by: PartitionBy = None,
     partition: object = None,
     per_file: bool = True,
-    folder: ProjectFolder = None,
+    folder: Folder | None = None,
     over_time: bool = False,
     warn: Callable[[str], object] = lambda _sentence: None,
 ) -> Suite:
@@ -52,7 +52,7 @@ def learn_suite(
             for batch in batches
             if "partition" in batch.identifiers and not batch.partitioning
         ]
-        as_run = Survey(batches, options.statement_timeout)  # a file's keys are read with the reference in mind
+        as_run = Survey(batches, options.statement_timeout, references)  # a file's keys are read with these in mind
         if len(batches) == 1:
             # Parsed once for all the passes. Many files are read again, so that only one is in memory.
             source = batches[0].source.narrowed(batches[0].partitioning)
@@ -60,7 +60,7 @@ def learn_suite(
         suite, columns = learn(Survey(batches, options.statement_timeout), name, as_names(exclude), options.sensitive)
         if over_time:
             suite = with_checks_over_time(suite, columns, partial(_replayed, batches, options))
-        suite, unmatched = with_foreign_keys(suite, columns, as_run, references) if references else (suite, [])
+        suite, unmatched = with_foreign_keys(suite, columns, as_run) if references else (suite, [])
     for sentence in unmatched:
         warn(sentence)
         suite = evolve(suite, notes=f"{suite.notes} {sentence}")

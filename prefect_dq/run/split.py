@@ -97,7 +97,7 @@ def split(run: Run, max_bad_fraction: float, quarantine: str | PathLike[str] | N
         except DataQualityError as error:
             failures.append(f"The quarantine: {error}")
     set_aside = Quarantine(parted.bad_rows, outcome.rows, url, lost=bool(failures))
-    report = evolve(report_of(run, [with_private_parameters(validation, job.suite)]), quarantine=set_aside)
+    report = evolve(report_of(run, with_private_parameters([validation], job.suite)), quarantine=set_aside)
     return Split(parted.good.data, parted.bad.data, report), failures
 
 

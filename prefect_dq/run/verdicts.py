@@ -1,4 +1,4 @@
-"""From the engine's results to the verdict on a batch."""
+"""From the engine's results to the verdict on a batch, and to what a report may show of it."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -19,7 +19,7 @@ from prefect_dq.model.report.results import FOREIGN_KEY, RECONCILIATION
 from prefect_dq.model.report.sensitive import Sensitive, renamed_by
 from prefect_dq.model.suite import ExpectationSpec, Suite, is_muted, last_muted_day, mistake_in_mute, owner_in
 from prefect_dq.outputs.names import day_of, undated
-from prefect_dq.run.jobs import Job, References, Run, sensitive_columns
+from prefect_dq.run.jobs import Job, References, Run, sensitive_in
 
 _ALLOW = "If that is fine, pass allow_empty=True."
 
@@ -57,11 +57,7 @@ def cared_for(result: Result, suite: Suite) -> Result:
     return muted(result)
 
 
-def with_private_parameters(validation: Validation, suite: Suite) -> Validation:
-    return each_with_private_parameters([validation], suite)[0]
-
-
-def each_with_private_parameters(validations: Sequence[Validation], suite: Suite) -> list[Validation]:
+def with_private_parameters(validations: Sequence[Validation], suite: Suite) -> list[Validation]:
     filled_in: dict[tuple[int, int], list[str]] = {}  # partitions share their arguments, which can be long
 
     def private(result: Result, spec: ExpectationSpec) -> Result:
@@ -112,12 +108,10 @@ class Masks:
     """What one run hides. A column that one of its suites calls sensitive is masked in the results of all."""
 
     def __init__(self, run: Run) -> None:
-        suites = {id(job.suite): job.suite for job in run.jobs}.values()
-        self.names = {*run.options.sensitive, *(name for suite in suites for name in sensitive_columns(suite))}
-        references = References(run)
-        self.names.update(*(_parameters_naming(self.names, job, references) for job in run.jobs if self.names))
+        self.names = sensitive_in({id(job.suite): job.suite for job in run.jobs}.values(), run.options)
+        self.names.update(*(_parameters_naming(self.names, job, run) for job in run.jobs if self.names))
         self._queries = set(filter(None, (job.batch.source.query for job in run.jobs if self.names)))
-        self._query_of = cache(partial(_reference_query, references))
+        self._query_of = cache(partial(_reference_query, References(run)))
         self._memo: Memo = {}
 
     def __call__(self, validation: Validation) -> Validation:
@@ -131,9 +125,9 @@ class Masks:
                 yield from renamed_by(query, self.names, reference_key(result.kwargs) or known_columns(validation))
 
 
-def _parameters_naming(sensitive: Collection[str], job: Job, references: References) -> list[str]:
+def _parameters_naming(sensitive: Collection[str], job: Job, run: Run) -> list[str]:
     """In a query, as in `payload ->> :key`, such a parameter stands for the sensitive column."""
-    columns, parameters = Sensitive(sensitive), references.access(job).parameters
+    columns, parameters = Sensitive(sensitive), run.parameters_of(job)
     naming = (name for name, value in parameters.items() if isinstance(value, str) and columns.named_in(value))
     return [name for name in naming if any(f":{name}" in str(spec.kwargs) for spec in job.suite.expectations)]
 

@@ -11,7 +11,8 @@ from prefect_dq.model.options import Folder, Names
 from prefect_dq.model.partitions import PartitionBy
 from prefect_dq.model.report import Severity
 from prefect_dq.run.ledger import inherited
-from prefect_dq.tasks.finish import create_artifact, in_a_run
+from prefect_dq.tasks import in_a_run
+from prefect_dq.tasks.finish import create_artifact
 from prefect_dq.tasks.signatures import uncached_task
 
 

@@ -8,14 +8,13 @@ from pathlib import Path
 from uuid import UUID
 
 from prefect import get_client
-from prefect.context import FlowRunContext, TaskRunContext
+from prefect.runtime import flow_run
 
-from prefect_dq.compat.gx_import import load_gx
 from prefect_dq.model.errors import ProjectError
 from prefect_dq.storage.checkouts import CHECKOUTS, FlowRuns, check_out
 from prefect_dq.storage.git import parse_remote
 from prefect_dq.storage.local import LocalLocation, disk_errors
-from prefect_dq.tasks.data import should_load_gx
+from prefect_dq.tasks import in_a_run, while_waiting
 from prefect_dq.tasks.signatures import uncached_task
 
 _CONFIG = "great_expectations.yml"
@@ -41,7 +40,7 @@ def clone_project(
     """
     remote = parse_remote(url, credentials)
     inside = os.fspath(path or "").replace("\\", "/")
-    checkout = check_out(remote, ref, timeout, _flow_runs(), load_gx if should_load_gx() else None)
+    checkout = check_out(remote, ref, timeout, _flow_runs(), while_waiting())
     start = LocalLocation(checkout).child(inside.removesuffix(_CONFIG)).path
     for usual in (start, start / "gx", start / "great_expectations"):
         if (usual / _CONFIG).is_file():
@@ -78,12 +77,8 @@ def pull_repository(
 
 
 def _flow_runs() -> FlowRuns | None:
-    if not (FlowRunContext.get() or TaskRunContext.get()):
-        return None
-    from prefect.runtime import flow_run
-
     # The root run, because a subflow may return the path to its parent.
-    return FlowRuns(str(flow_run.root_flow_run_id), _has_ended) if flow_run.id else None
+    return FlowRuns(str(flow_run.root_flow_run_id), _has_ended) if in_a_run() and flow_run.id else None
 
 
 def _has_ended(flow_run_id: str) -> bool:

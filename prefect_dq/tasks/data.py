@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
@@ -11,10 +10,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from attrs import evolve
-from prefect.context import FlowRunContext, TaskRunContext
-from prefect.logging import get_run_logger
 
-from prefect_dq.compat.gx_import import load_gx, may_load_gx
 from prefect_dq.compat.prefect import call_sync
 from prefect_dq.formats import ReaderOptions
 from prefect_dq.model.errors import ProjectError
@@ -25,6 +21,7 @@ from prefect_dq.sources.files import FileData
 from prefect_dq.sources.frames import Frame
 from prefect_dq.sources.lake_paths import Lakes, require_no_options
 from prefect_dq.storage import locate
+from prefect_dq.tasks import in_a_run, run_logger, while_waiting
 from prefect_dq.tasks.signatures import uncached_task
 
 if TYPE_CHECKING:
@@ -60,25 +57,16 @@ def fetch_data(
         **reader_options: Options of the pandas reader, such as `sep`, `encoding` or `sheet_name`.
     """
     source = Lakes().resolved(_to_read(url, format, reader_options, credentials))
-    meanwhile = load_gx if should_load_gx() else None
-    progress = _ProgressArtifact(f"Reading {source.address()}", meanwhile) if _is_in_a_run() else None
+    progress = _ProgressArtifact(f"Reading {source.address()}", while_waiting()) if in_a_run() else None
     frame = source.fetch([columns] if isinstance(columns, str) else columns, progress)
     if progress:
         progress.finish()
-    logger = _logger()
+    logger = run_logger()
     for sentence in Frame(frame).noted().reading:
         logger.warning("%s", sentence)
     if version := source.table_version():
         logger.info("Read %s at version %s.", source.address(), version)
     return frame
-
-
-def _is_in_a_run() -> bool:
-    return bool(TaskRunContext.get() or FlowRunContext.get())
-
-
-def _logger() -> logging.Logger | logging.LoggerAdapter[logging.Logger]:
-    return get_run_logger() if _is_in_a_run() else logging.getLogger("prefect.prefect_dq")
 
 
 def _to_read(url: object, format: str | None, reader_options: ReaderOptions, credentials: object) -> Source:
@@ -234,16 +222,6 @@ def profile_data(
         per_file=per_file,
         folder=context_root_dir,
         over_time=over_time,
-        warn=_logger().warning,
+        warn=run_logger().warning,
     )
     return live_suite(suite_document(suite))
-
-
-# Loading GX while a task waits for git or a download.
-
-
-def should_load_gx() -> bool:
-    """Not in a program that has imported no validating task, nor on the clock of a task with a time limit."""
-    run = TaskRunContext.get()
-    has_time = run is not None and run.task.timeout_seconds is None
-    return has_time and "prefect_dq.tasks.validation" in sys.modules and may_load_gx()

@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING
 from uuid import UUID
 
 from attrs import evolve
-from prefect.context import FlowRunContext, TaskRunContext
-from prefect.logging import get_run_logger
 from prefect.runtime import flow_run
 
 from prefect_dq.compat.prefect import call_sync
@@ -21,6 +19,7 @@ from prefect_dq.model.report import Report
 from prefect_dq.model.report.markdown import artifact_key, escape
 from prefect_dq.model.report.sentences import headline
 from prefect_dq.run.ledger import Checked, Held, current_gate
+from prefect_dq.tasks import in_a_run, run_logger
 from prefect_dq.tasks.events import emit_verdict
 from prefect_dq.tasks.following import current_ledger
 from prefect_dq.tasks.signatures import uncached_task
@@ -86,9 +85,8 @@ def reading(run: Run, render: Callable[[Report], str] = Report.to_markdown) -> A
                 report, failures = delivered.report, delivered.failures
             except Exception as error:  # the data's error is the one to raise
                 failures = (f"The errored run: {type(error).__name__}",)
-            logger = get_run_logger() if in_a_run() else logging.getLogger("prefect.prefect_dq")
             for failure in failures:
-                logger.warning("Not delivered. %s", failure)
+                run_logger().warning("Not delivered. %s", failure)
 
         current_ledger().unless_retried(partial(copy_context().run, tell), is_outage)
         if held := _held(run, report):  # the error's own entry, which has the same content, takes it over
@@ -118,10 +116,6 @@ def publish_report(report: Report) -> UUID | None:
         raise DeliveryFailed(f"{headline(report)}\nNot delivered. The artifact: {error}", report) from None
 
 
-def in_a_run() -> bool:
-    return TaskRunContext.get() is not None or FlowRunContext.get() is not None
-
-
 def create_artifact(name: str, description: str, markdown: str) -> UUID:
     from prefect import artifacts
 
@@ -139,5 +133,5 @@ def create_artifact(name: str, description: str, markdown: str) -> UUID:
 
 def announce(report: Report) -> None:
     level = {"passed": logging.INFO, "warned": logging.WARNING}.get(report.status, logging.ERROR)
-    get_run_logger().log(level, "%s", headline(report))
+    run_logger().log(level, "%s", headline(report))
     emit_verdict(report, current_ledger().assets)

@@ -24,8 +24,9 @@ from prefect_dq.model.report import Report
 from prefect_dq.model.suite import is_suite_name
 from prefect_dq.run.ledger import Background, Ledger, OpenGate, current_gate, current_policy, inherited
 from prefect_dq.run.policy import policy_of
+from prefect_dq.tasks import in_a_run
 from prefect_dq.tasks.base import may_retry
-from prefect_dq.tasks.finish import conclude, in_a_run, perform, reading, send
+from prefect_dq.tasks.finish import conclude, perform, reading, send
 from prefect_dq.tasks.following import VALIDATES, current_ledger
 from prefect_dq.tasks.signatures import F, spelt_out
 
