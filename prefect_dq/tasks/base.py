@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from copy import copy
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast, overload
@@ -207,11 +207,12 @@ def may_retry(
 def _unmapped_if_whole(name: str, value: object) -> object:
     if name in _PREFECT_ARGUMENTS or isinstance(value, unmapped):
         return value
-    is_list_of_expectations = name == "suite" and isinstance(value, list) and any(map(_is_expectation, value))
+    # Item by item, each table would be checked against only one of the expectations.
+    is_list_of_expectations = name == "suite" and isinstance(value, Collection) and any(map(_is_expectation, value))
     is_frame = hasattr(type(value), "columns") or _is_expectation(value)
     whole = name in _NEVER_MAPPED or isinstance(value, Mapping) or is_frame or is_list_of_expectations
     return unmapped(value) if whole or type(value).__module__.startswith("great_expectations") else value
 
 
 def _is_expectation(value: object) -> bool:
-    return "kwargs" in value if isinstance(value, Mapping) else hasattr(value, "severity")
+    return "expectations" not in value if isinstance(value, Mapping) else hasattr(value, "severity")

@@ -112,6 +112,14 @@ def test_map_passes_frames_suites_and_options_whole(server):
     assert run_flow(body).result() == ["passed", "failed", "failed", "passed"]
 
 
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_map_never_deals_the_expectations_of_a_suite_out_to_the_frames(server, kind):
+    bounds = ({"max_value": 5}, {"min_value": 0})
+    suite = kind({"type": "expect_column_values_to_be_between", "column": "x", **bound} for bound in bounds)
+    reports = run_flow(lambda: validate.map([GOOD, BAD], suite, on_failure="continue").result()).result()
+    assert [report.status for report in reports] == ["passed", "failed"]
+
+
 def test_an_async_flow_publishes_too(server):
     async def body():
         publish_report(validate(GOOD, SMALL, publish=False))
