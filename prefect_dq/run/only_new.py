@@ -20,6 +20,7 @@ from prefect_dq.engine.outcome import Outcome
 from prefect_dq.engine.parameters import has_parameter
 from prefect_dq.engine.plan import plan
 from prefect_dq.model.errors import CannotEvaluate, ProjectError, SourceError
+from prefect_dq.model.polars_rule import PolarsRule
 from prefect_dq.model.report import Validation
 from prefect_dq.model.report.text import counted, digest
 from prefect_dq.model.suite import ExpectationSpec, Suite
@@ -259,6 +260,8 @@ def _why_always_run(check: Check) -> str | None:
     spec = check.spec.stand_in or check.spec
     if check.is_custom or gx.is_custom(spec.implementation or gx.registered_types()[spec.type]):
         return "has code of its own, which may have changed"
+    if isinstance(check.judge.arguments.get("rule"), PolarsRule):
+        return "has a Polars expression, which may compare rows or call code"
     return "runs a query" if _QUERIES.search(check.core_type or "") else None
 
 

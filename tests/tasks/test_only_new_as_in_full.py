@@ -3,6 +3,7 @@
 from datetime import date
 from decimal import Decimal
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -98,6 +99,15 @@ def test_a_rolling_folder_of_integers_and_fractions_is_still_spared(lake):
     check(lake, [SMALL])
     change(lake, {"a": None, "c": csv(1.5, "")})
     assert [check(lake, [SMALL]).checked_earlier for _ in "12"] == [1, 2]
+
+
+def test_a_polars_expression_sees_all_of_the_files(lake):
+    unique = [expect("rows_to_satisfy", rule=pl.col("x").is_unique())]
+    change(lake, {"a": csv(1, 2)})
+    assert check(lake, unique).status == "passed"
+    change(lake, {"b": csv(2, 3)})
+    [validation] = check(lake, unique).validations
+    assert validation.status == "failed" and "Polars expression" in validation.reading[-1]
 
 
 def test_a_pass_by_statistics_does_not_stand_for_a_scan(lake):
