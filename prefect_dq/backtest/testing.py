@@ -23,6 +23,7 @@ from prefect_dq.model.report.requirements import title
 from prefect_dq.model.report.sensitive import Sensitive
 from prefect_dq.model.report.text import prose
 from prefect_dq.model.suite import Document, ExpectationSpec, Suite
+from prefect_dq.profile.learning import no_such_column
 from prefect_dq.run.jobs import Run, own_partitioning, partitioned, suite_run
 from prefect_dq.run.profiling import learn_suite
 from prefect_dq.run.verdicts import Masks, nameable, with_private_parameters
@@ -38,7 +39,9 @@ def backtest(
     partition_by: PartitionBy,
     seed: int,
     max_rows: int,
+    own_sensitive: Sequence[str] | None = None,
 ) -> Backtest:
+    """Each of `own_sensitive` must name a column. By default, those are all of the options' sensitive names."""
     for name, number in (("seed", seed), ("max_rows", max_rows)):
         if not isinstance(number, Integral) or number < 0:
             raise ProjectError(f"{name} is {number!r}. Give a whole number, from 0.")
@@ -52,10 +55,10 @@ def backtest(
         if batch.partitioning is None:
             raise ProjectError("A backtest needs partitions. Pass `partition_by` (--partition-by), a folder or a dict.")
     with masked_errors(Masks(run).names):
-        return _tested(run, int(seed), max_rows)
+        return _tested(run, int(seed), max_rows, options.sensitive if own_sensitive is None else own_sensitive)
 
 
-def _tested(run: Run, seed: int, max_rows: int) -> Backtest:
+def _tested(run: Run, seed: int, max_rows: int, sensitive: Sequence[str]) -> Backtest:
     replay, masks = Replay(run), Masks(run)
     shown = list(map(masks, with_private_parameters(replay.validations, replay.suite)))
     # A partition on which every check waited for history neither passed nor failed.
@@ -78,7 +81,21 @@ def _tested(run: Run, seed: int, max_rows: int) -> Backtest:
     waiting = {place: sum(one.awaits_history for one in shown[place].results) for place in small}
     chosen = sorted(shuffled, key=waiting.__getitem__)[:_SPOILT_PARTITIONS]
     ready = [place for place in chosen if not waiting[place]] or chosen
-    return _with_faults(result, replay, [replay.copy(place) for place in sorted(ready)], shown)
+    copies = [replay.copy(place) for place in sorted(ready)]
+    for name in sensitive:
+        _require_a_column(name, replay, copies)
+    return _with_faults(result, replay, copies, shown)
+
+
+def _require_a_column(name: str, replay: Replay, copies: Sequence[Copy]) -> None:
+    """The values of the column that a misspelt name means would stand in segments and suggestions."""
+    hidden, columns = Sensitive([name]), [column for copy in copies for column in copy.frame.items()]
+    # It may also be a column that a query renames, or one of a reference.
+    elsewhere = replay.jobs[0].batch.source.query, *(check.spec.kwargs for check in replay.checks)
+    if any(column in hidden for column, _ in columns) or any(map(hidden.named_in, elsewhere)):
+        return
+    if not any(hidden.is_field_of(cell) for _, cells in columns for cell in cells):
+        raise no_such_column("sensitive", name, [column for column, _ in columns])
 
 
 def _with_faults(result: Backtest, replay: Replay, copies: Sequence[Copy], shown: Sequence[Validation]) -> Backtest:
@@ -123,7 +140,8 @@ def _private(replay: Replay, copy: Copy) -> set[str]:
     masks, frame = Masks(replay.run), copy.frame
     if not masks.names:
         return set()
-    outcome = Outcome({}, len(frame), (), replay.validations[copy.place].schema)
+    in_place = replay.validations[copy.place]
+    outcome = Outcome({}, len(frame), in_place.results, in_place.schema)  # a foreign key may lead to a sensitive column
     is_field_of = Sensitive(masks.names).is_field_of
     named = nameable(replay.jobs[copy.place], masks, outcome, list(frame.columns))
     return {name for name in frame.columns if name not in named or any(map(is_field_of, frame[name]))}

@@ -55,7 +55,7 @@ def _excluded(wanted: Iterable[str], names: Collection[str]) -> set[str]:
     for one in wanted:
         alike = [one] if one in names else [name for name in names if name.strip().casefold() == one.strip().casefold()]
         if not alike:
-            raise _no_column("exclude", one, names)
+            raise no_such_column("exclude", one, names)
         found.update(alike)
     return found
 
@@ -69,12 +69,12 @@ def _secret(wanted: Iterable[str], names: Collection[str], columns: Sequence[Col
         alike = {name for name in names if name in masked}
         alike |= {column.name for column in columns if any(map(masked.is_field_of, column.sample))}
         if not alike:
-            raise _no_column("sensitive", one, names)
+            raise no_such_column("sensitive", one, names)
         found |= alike
     return found
 
 
-def _no_column(option: str, wanted: str, names: Collection[str]) -> ProjectError:
+def no_such_column(option: str, wanted: str, names: Collection[str]) -> ProjectError:
     """A misspelt name is refused, because the column would then be learned after all."""
     return ProjectError(f"`{option}` names {wanted!r}, which is no column of the data.{did_you_mean(wanted, names)}")
 

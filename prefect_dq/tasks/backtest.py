@@ -7,7 +7,7 @@ from prefect.logging import get_run_logger
 from prefect_dq.backtest.result import Backtest
 from prefect_dq.model import limits
 from prefect_dq.model.errors import DeliveryFailed
-from prefect_dq.model.options import Folder, Names
+from prefect_dq.model.options import Folder, Names, as_names
 from prefect_dq.model.partitions import PartitionBy
 from prefect_dq.model.report import Severity
 from prefect_dq.run.ledger import inherited
@@ -59,7 +59,8 @@ def backtest_suite(
         "publish": publish,
     }
     project, options = inherited(context_root_dir, chosen)
-    result = backtest(data, suite, options, project, partition_by, seed, max_rows)
+    # A gate's sensitive columns may be those of its other datasets.
+    result = backtest(data, suite, options, project, partition_by, seed, max_rows, as_names(sensitive))
     if in_a_run():
         logger = get_run_logger()
         (logger.warning if result.problem else logger.info)("%s", result.headline())

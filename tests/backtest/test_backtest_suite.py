@@ -160,6 +160,21 @@ def test_sensitive_values_appear_nowhere():
         assert result.suggestions and "north" not in shown.lower() and "south" not in shown.lower()
 
 
+def test_a_key_into_a_sensitive_column_is_as_private():
+    key = expect("column_values_to_exist_in", column="shop", reference="people", reference_column="surname")
+    people = pd.DataFrame({"surname": ["north", "south"]})
+    result = backtested(key, references={"people": people}, sensitive="surname")
+    assert result.suggestions and "north" not in json.dumps(result.to_dict())
+
+
+def test_a_misspelt_sensitive_column_is_refused_unless_it_is_the_gates():
+    with pytest.raises(ProjectError, match=r"`sensitive` names 'shp'.*Did you mean 'shop'"):
+        backtested(PRICE, sensitive="shp")
+    with quality_gate(sensitive="email"):
+        validate.fn(orders(), [PRICE])
+        assert backtested(PRICE, data=orders(3)).faults
+
+
 def in_sqlite(folder):
     orders().to_sql("orders", url := f"sqlite:///{folder}/orders.db", index=False)
     return SqlTable(url, "orders")
