@@ -17,7 +17,7 @@ from prefect_dq.compat.prefect import call_sync
 from prefect_dq.model.errors import DeliveryFailed
 from prefect_dq.model.report import Report
 from prefect_dq.model.report.markdown import artifact_key, escape
-from prefect_dq.model.report.sentences import headline
+from prefect_dq.model.report.sentences import failure_message, headline
 from prefect_dq.run.ledger import Checked, Held, current_gate
 from prefect_dq.tasks import in_a_run, run_logger
 from prefect_dq.tasks.events import emit_verdict
@@ -88,7 +88,10 @@ def reading(run: Run, render: Callable[[Report], str] = Report.to_markdown) -> A
             for failure in failures:
                 run_logger().warning("Not delivered. %s", failure)
 
+        unsent = report
         current_ledger().unless_retried(partial(copy_context().run, tell), is_outage)
+        if report is unsent and in_a_run():  # the log is then its only trace, should the process be killed
+            run_logger().warning("This is reported unless a retry mends it: %s", failure_message(report))
         if held := _held(run, report):  # the error's own entry, which has the same content, takes it over
             current_ledger().add(Checked(report, False, content=report.id.encode(), held=held))
         return report

@@ -1,12 +1,16 @@
 """A run whose data cannot be read is recorded as errored, and then raises."""
 
 import logging
+import os
 import pickle
 import sqlite3
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
 from prefect import flow, task
+from prefect.settings import PREFECT_API_URL
 
 from prefect_dq import (
     RunGreatExpectationsValidation,
@@ -164,6 +168,35 @@ def test_an_outage_is_told_once_and_only_if_no_retry_mends_it(server, project, s
     assert state.is_completed() == is_mended
     assert stored(store) == [("small", "good.csv", "passed" if is_mended else "errored")]
     assert (len(webhook.payloads), len(server.artifacts(state))) == (0 if is_mended else 1, 1)
+
+
+KILLED_BEFORE_ITS_RETRY = """
+import os, signal, sys, time
+from prefect import flow
+from prefect_dq import SourceError, validate
+
+@flow(retries=1)
+def pipeline():
+    try:
+        validate.fn("orders.csv", [{"type": "expect_column_to_exist", "column": "x"}], store="store")
+    except SourceError:
+        os.kill(os.getpid(), getattr(signal, sys.argv[1]))
+        time.sleep(60)
+
+pipeline()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "statuses"), [("SIGTERM", ["errored"]), ("SIGKILL", [])])
+def test_an_error_that_is_held_back_leaves_a_trace_when_the_process_is_ended(server, tmp_path, store, name, statuses):
+    (tmp_path / "program.py").write_text(KILLED_BEFORE_ITS_RETRY)
+    environment = os.environ | {"PREFECT_API_URL": PREFECT_API_URL.value()}
+    done = subprocess.run(
+        [sys.executable, "program.py", name], cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode and "orders.csv" in done.stderr.partition("unless a retry mends it")[2]
+    assert [status for *_, status in stored(store)] == statuses
 
 
 @pytest.mark.parametrize("ending", ["caught", "not reached again"])
