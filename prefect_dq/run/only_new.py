@@ -20,10 +20,9 @@ from prefect_dq.engine.outcome import Outcome
 from prefect_dq.engine.parameters import has_parameter
 from prefect_dq.engine.plan import plan
 from prefect_dq.model.errors import CannotEvaluate, ProjectError, SourceError
-from prefect_dq.model.polars_rule import PolarsRule
 from prefect_dq.model.report import Validation
 from prefect_dq.model.report.text import counted, digest
-from prefect_dq.model.suite import ExpectationSpec, Suite
+from prefect_dq.model.suite import ExpectationSpec, PolarsRule, Suite
 from prefect_dq.run.delivery import kept_in
 from prefect_dq.run.jobs import Job, References, Run
 from prefect_dq.run.verdicts import unchecked
