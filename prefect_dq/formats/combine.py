@@ -14,10 +14,9 @@ import pyarrow.parquet as pq
 
 from prefect_dq.formats import Uses
 from prefect_dq.formats.cells import EXACT_INTEGERS, ColumnTypes, Wanted, as_exact_numbers, is_large
-from prefect_dq.formats.origins import Origin
 from prefect_dq.formats.parquet import column_names, time_unit
 from prefect_dq.formats.readers import open_text, read_pieces
-from prefect_dq.formats.table_file import TableFile, first_few, sentences
+from prefect_dq.formats.table_file import Origin, TableFile, first_few, sentences
 from prefect_dq.model.errors import SourceError
 from prefect_dq.storage.local import disk_errors
 

@@ -24,9 +24,8 @@ from prefect_dq.formats.cells import (
 )
 from prefect_dq.formats.delimited import DelimitedFile
 from prefect_dq.formats.excel import ErrorText, read_sheet, untyped
-from prefect_dq.formats.json_records import read_json
+from prefect_dq.formats.json_records import read_json, regular_pieces
 from prefect_dq.formats.parquet import read_parquet
-from prefect_dq.formats.regular_json import regular_pieces
 from prefect_dq.formats.table_file import BLANK_LINES, Piece, TableFile
 
 LOADED_TEXT = ("excel", "fwf", "xml", "html")

@@ -23,8 +23,8 @@ from prefect_dq.project.locations import CONFIG_FILE, root_in
 from prefect_dq.project.project import Project
 from prefect_dq.project.schema import SCHEMA_FILE, schema_text
 from prefect_dq.project.suites import build_suite, suite_document
+from prefect_dq.sources import Lakes
 from prefect_dq.sources.files import FileData
-from prefect_dq.sources.lake_paths import Lakes
 from prefect_dq.storage import Location, locate
 
 if TYPE_CHECKING:

@@ -35,8 +35,7 @@ from prefect_dq.project import (
 )
 from prefect_dq.project.project import assets_named
 from prefect_dq.project.requests import read_request
-from prefect_dq.sources import Batch, Source, source_of
-from prefect_dq.sources.lake_paths import Lakes
+from prefect_dq.sources import Batch, Lakes, Source, source_of
 
 
 class NamedSources(dict[str, Source]):

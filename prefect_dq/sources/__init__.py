@@ -1,22 +1,31 @@
-"""The kinds of data that can be checked, and the batches that name them."""
+"""The kinds of data that can be checked, which of them a user's data or path is, and the batches that name them."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from attrs import field, frozen
 
+from prefect_dq.formats import EXTENSIONS, ReaderOptions
+from prefect_dq.model.errors import ProjectError, SourceError
 from prefect_dq.model.partitions import Partitioning
 from prefect_dq.sources.base import Source
+from prefect_dq.sources.delta import Delta
 from prefect_dq.sources.files import FileData
 from prefect_dq.sources.frames import Frame, SparkFrame
-from prefect_dq.sources.lake_paths import FORMATS
+from prefect_dq.sources.iceberg import Iceberg
+from prefect_dq.sources.lake import LakeTable
 from prefect_dq.sources.sql import DuckDbRelation, SqlRows
+from prefect_dq.storage import locate
 
-__all__ = ["Batch", "Source", "source_of"]
+__all__ = ["Batch", "Lakes", "Source", "require_no_options", "source_of"]
 
+# A Delta table can keep Iceberg metadata too, which may lag.
+_LAKES: tuple[type[LakeTable], ...] = (Delta, Iceberg)
 # The first that knows the data takes it.
-_KINDS: tuple[type[Source], ...] = (FileData, SqlRows, DuckDbRelation, SparkFrame, *FORMATS)
+_KINDS: tuple[type[Source], ...] = (FileData, SqlRows, DuckDbRelation, SparkFrame, *_LAKES)
+_OF_FILES = {extension for extensions in EXTENSIONS.values() for extension in extensions}
 
 
 def source_of(data: object, credentials: object = None) -> Source:
@@ -39,3 +48,41 @@ class Batch:
     @cached_property
     def source(self) -> Source:
         return source_of(self.data)
+
+
+class Lakes:
+    """The tables of one run. A path that comes twice gives the same one, and so the same version."""
+
+    def __init__(self) -> None:
+        self._tables: dict[str, LakeTable] = {}
+
+    def resolved(self, source: Source) -> Source:
+        """The table that a path stands for. Any other source is itself."""
+        if not isinstance(source, FileData) or source.found:
+            return source
+        url = source.address()
+        if (table := self._tables.get(url) or _table_at(source)) is None:
+            return source
+        require_no_options(source.reader_options)
+        return self._tables.setdefault(url, table)
+
+
+def require_no_options(options: ReaderOptions) -> None:
+    if options:
+        raise ProjectError(
+            f"The reader option `{next(iter(options))}` is for files alone. Remove it. "
+            "To read an earlier version of a table, pass a DeltaTable at that version, or its Iceberg metadata file."
+        )
+
+
+def _table_at(data: FileData) -> LakeTable | None:
+    location = locate(data.url, data.credentials)
+    if data.url.endswith((".metadata.json", ".metadata.json.gz")):  # it needs no right to list
+        return Iceberg.at(location, data.credentials)
+    endings = [] if data.url.endswith("/") else location.name.split(".")[1:]
+    if not location.local_path and _OF_FILES.intersection(map(str.lower, endings)):
+        return None  # each look costs a request
+    # Reading it as files meets the same error, or refuses a table.
+    with suppress(SourceError):
+        return next(filter(None, (kind.at(location, data.credentials) for kind in _LAKES)), None)
+    return None

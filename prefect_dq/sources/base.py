@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 from prefect_dq.formats import Uses
 from prefect_dq.model.errors import CannotEvaluate, ProjectError
@@ -15,8 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-    from prefect_dq.formats.origins import Origin
-    from prefect_dq.formats.statistics import Part
+    from prefect_dq.formats.table_file import Origin
     from prefect_dq.sources.sql_snapshot import Snapshot
 
 T = TypeVar("T")
@@ -154,6 +153,23 @@ class OpenFrame(NamedTuple):
     origins: Sequence[Origin] = ()  # the files that the rows came from, in their order
     # Reads columns that were not wanted at first, of these very rows. It lasts for as long as `frame` does.
     others: Callable[[Collection[str]], object] | None = None
+
+
+class ColumnStatistics(NamedTuple):
+    """None is unknown. No value of the part lies below `least` or above `greatest`, apart from NaN."""
+
+    nulls: int | None = None
+    nans: int | None = None  # matters only in a column of floats
+    least: Any = None  # as `pyarrow.array` takes it for the column's type
+    greatest: Any = None
+    is_exact: bool = False  # whether both are values of the part, and not just bounds
+
+
+class Part(NamedTuple):
+    """A row group or a file. Its counts are exact, so deleted rows are not among them."""
+
+    rows: int
+    columns: Mapping[str, ColumnStatistics]  # nothing is known of one that is left out
 
 
 class Statistics(NamedTuple):

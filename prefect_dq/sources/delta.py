@@ -13,10 +13,9 @@ from urllib.parse import quote, unquote
 
 from attrs import evolve, field, frozen
 
-from prefect_dq.formats.statistics import ColumnStatistics, Part
 from prefect_dq.model.errors import SourceError
-from prefect_dq.sources.lake import ROWS_A_GROUP, LakeTable, Term, partition_key, table_url
-from prefect_dq.sources.lake_files import LakeFile, live_part
+from prefect_dq.sources.base import ColumnStatistics, Part
+from prefect_dq.sources.lake import ROWS_A_GROUP, LakeFile, LakeTable, Term, live_part, partition_key, table_url
 from prefect_dq.storage import Location, locate
 
 if TYPE_CHECKING:

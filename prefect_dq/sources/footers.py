@@ -13,9 +13,8 @@ import pyarrow.parquet as pq
 
 from prefect_dq.formats import Uses, format_of
 from prefect_dq.formats.parquet import chunk_span, column_names, has_own_index, suits_polars_as_it_is
-from prefect_dq.formats.statistics import ColumnStatistics, Part
 from prefect_dq.formats.table_file import TableFile, sentences
-from prefect_dq.sources.base import FrameSource, Statistics
+from prefect_dq.sources.base import ColumnStatistics, FrameSource, Part, Statistics
 from prefect_dq.sources.staging import CONNECTIONS, hive_columns
 from prefect_dq.storage import Entry, Location
 from prefect_dq.storage.location import Changed

@@ -16,10 +16,9 @@ from prefect_dq.formats import ReaderOptions
 from prefect_dq.model.errors import ProjectError
 from prefect_dq.model.options import Options
 from prefect_dq.model.partitions import PartitionBy
-from prefect_dq.sources import Batch, Source, source_of
+from prefect_dq.sources import Batch, Lakes, Source, require_no_options, source_of
 from prefect_dq.sources.files import FileData
 from prefect_dq.sources.frames import Frame
-from prefect_dq.sources.lake_paths import Lakes, require_no_options
 from prefect_dq.storage import locate
 from prefect_dq.tasks import in_a_run, run_logger, while_waiting
 from prefect_dq.tasks.signatures import uncached_task

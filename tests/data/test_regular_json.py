@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from prefect_dq import SourceError, fetch_data
-from prefect_dq.formats import regular_json, readers
+from prefect_dq.formats import json_records, readers
 from prefect_dq.sources.files import FileData, open_frame
 from tests.checking import not_null, result_on
 
@@ -83,9 +83,9 @@ def awkward_text(rng):
 @pytest.fixture
 def slow_reads(monkeypatch):
     """Lets small files take the quick reader, in several blocks, and lists those that did not."""
-    monkeypatch.setattr(regular_json, "SMALLEST_BYTES", 0)
-    monkeypatch.setattr(regular_json, "SAMPLE_BYTES", 400)
-    monkeypatch.setattr(regular_json, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(json_records, "SMALLEST_BYTES", 0)
+    monkeypatch.setattr(json_records, "SAMPLE_BYTES", 400)
+    monkeypatch.setattr(json_records, "BLOCK_BYTES", 100)
     files, read_json = [], readers.read_json
     monkeypatch.setattr(readers, "read_json", lambda file, uses: files.append(file) or read_json(file, uses))
     return files
@@ -119,7 +119,7 @@ def test_both_readers_agree_on_awkward_files(tmp_path, monkeypatch, slow_reads, 
         frame, facts = opened(path, columns)
         quick += not slow_reads
         with monkeypatch.context() as patch:
-            patch.setattr(regular_json, "SMALLEST_BYTES", 2**60)
+            patch.setattr(json_records, "SMALLEST_BYTES", 2**60)
             expected, expected_facts = opened(path, columns)
         assert facts == expected_facts, seed
         if isinstance(expected, pl.DataFrame):

@@ -105,7 +105,7 @@ def test_a_line_is_the_one_that_an_editor_shows(seed, tmp_path, monkeypatch):
     """Each row's `x` is the line on which it starts."""
     chance = random.Random(seed)
     monkeypatch.setattr("prefect_dq.formats.rows.BLOCK_BYTES", 64)
-    monkeypatch.setattr("prefect_dq.formats.origins._BYTES_AT_ONCE", 3)
+    monkeypatch.setattr("prefect_dq.formats.table_file._BYTES_AT_ONCE", 3)
     if seed % 2:
         monkeypatch.setattr("prefect_dq.sources.files.IN_MEMORY_BYTES", 0)
         monkeypatch.setattr("prefect_dq.formats.delimited.CHUNK_CELLS", 20)
@@ -239,7 +239,7 @@ def test_postgresql_gives_its_key_beside_bigquerys_driver(postgresql_url):
 
 
 def test_a_fault_in_finding_places_leaves_the_verdict(tmp_path, monkeypatch):
-    monkeypatch.setattr("prefect_dq.formats.origins.RowStarts.at", None)
+    monkeypatch.setattr("prefect_dq.formats.table_file.RowStarts.at", None)
     (path := tmp_path / "a.csv").write_text("x,y\n7,0\n")
     result = result_on(path, SMALL)
     assert (result.status, result.result["partial_unexpected_list"], result.places) == ("failed", [7], ())

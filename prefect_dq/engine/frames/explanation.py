@@ -36,7 +36,7 @@ from prefect_dq.engine.segments import (
 )
 from prefect_dq.engine.segments.search import BAD_ROWS, OTHER_ROWS, PARTITIONS_APART, Failure, propose
 from prefect_dq.formats import parents_of
-from prefect_dq.formats.origins import Origin
+from prefect_dq.formats.table_file import Origin
 from prefect_dq.model.partitions import Partitioning
 from prefect_dq.model.report import Result
 from prefect_dq.model.report.results import FILE, Segment

@@ -17,7 +17,7 @@ from prefect_dq.engine.frames.fused import FAULTS
 from prefect_dq.engine.frames.table import Positions, Table
 from prefect_dq.engine.outcome import Outcome
 from prefect_dq.engine.places import Place, placed, sample_count, unique_key
-from prefect_dq.formats.origins import Origin
+from prefect_dq.formats.table_file import Origin
 from prefect_dq.model.report import Result
 from prefect_dq.model.report.results import FILE, INDEX
 from prefect_dq.sources.base import OpenFrame

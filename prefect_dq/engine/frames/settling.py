@@ -20,9 +20,8 @@ from prefect_dq.engine.frames.fused import FAULTS
 from prefect_dq.engine.frames.samples import at_positions, no_samples, sample_limit, samples
 from prefect_dq.engine.frames.table import PolarsTable, Table
 from prefect_dq.engine.frames.types import field_sought
-from prefect_dq.formats.statistics import ColumnStatistics, Part
 from prefect_dq.model.report import Result
-from prefect_dq.sources.base import Statistics
+from prefect_dq.sources.base import ColumnStatistics, Part, Statistics
 
 FEWEST_ROWS = 100_000  # a smaller table is scanned at once, which also shows that it can be read
 _MOST_SKIPS = 16  # after each, Polars seeks anew through the files
