@@ -1,42 +1,52 @@
-"""What Google's and Azure's object stores share: conditional writes, and what their answers mean."""
+"""What all object stores share: keys in place of folders, requests that are tried again, and conditional writes."""
 
 import io
+import mimetypes
 import os
+import random
 import secrets
+import tempfile
+import time
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import IO, Any, ClassVar, TypeVar
+from typing import IO, ClassVar, Self, TypeVar
 
-from attrs import frozen
+from attrs import evolve, field, frozen
 
-from prefect_dq.model.errors import ProjectError, SourceError, did_you_mean
-from prefect_dq.storage.credentials import queries_unlogged
-from prefect_dq.storage.location import AlreadyExists, Changed, Entry, FolderTest, NotFound
-from prefect_dq.storage.objects import ObjectLocation
-from prefect_dq.storage.retry import retry_outages
-from prefect_dq.storage.web import is_public
+from prefect_dq.model.errors import ProjectError, SourceError
+from prefect_dq.storage.local import OURS, disk_errors
+from prefect_dq.storage.location import AlreadyExists, Changed, Entry, FolderTest, Location, NotFound
+from prefect_dq.storage.web import OUTAGE_STATUSES, requested
 
 T = TypeVar("T")
+Change = Callable[[bytes | None], bytes]
 
 ABSENT = ""  # the version of an object that is not there
-_WRITE_ID = "prefect_dq_write"  # Azure takes no hyphen in the name
+_WRITE_ID = "prefectdqwrite"  # Azure takes no hyphen in the name, and a proxy may drop a header with an underscore
+_UPDATE_SECONDS = 120
+_LONGEST_WAIT_SECONDS = 1.5
+_PUBLIC_SECONDS = 3
 
 
 class _Throttled(SourceError):
-    """Google lets one object be written about once a second."""
+    """The store takes no more requests for now. Google lets one object be written about once a second."""
 
 
 @frozen
-class BucketLocation(ObjectLocation):
+class BucketLocation(Location):
     """A subclass makes single requests with its vendor's client, and says what that client's errors mean."""
 
+    bucket: str
+    key: str
+    credentials: object = field(default=None, repr=False, eq=False)
+
     service: ClassVar[str]
-    extra: ClassVar[str]
-    libraries: ClassVar[tuple[str, ...]]
+    extra: ClassVar[str]  # ours, which installs the libraries
+    libraries: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def _head(self) -> tuple[Entry, Mapping[str, str]] | None:
@@ -52,7 +62,7 @@ class BucketLocation(ObjectLocation):
 
     @abstractmethod
     def _page(self, prefix: str, recursive: bool, token: str | None) -> tuple[Sequence[Entry], str | None]:
-        """One page of a listing, with whole keys, and the token of the next."""
+        """One page of a listing, with whole keys, and the token of the next. A folder's key ends in a slash."""
 
     @abstractmethod
     def _web_address(self) -> str: ...
@@ -60,6 +70,17 @@ class BucketLocation(ObjectLocation):
     @abstractmethod
     def _explain(self, error: Exception, cannot: str) -> SourceError | None:
         """`None` for an error that is not the client's, such as a full disk."""
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2] or self.bucket
+
+    def parents(self) -> Sequence[Location]:
+        steps = self.key.split("/") if self.key else []
+        return [evolve(self, key="/".join(steps[:count])) for count in reversed(range(len(steps)))]
+
+    def _descend(self, steps: Sequence[str]) -> Self:
+        return evolve(self, key="/".join([self.key, *steps] if self.key else steps))
 
     @classmethod
     def require_libraries(cls) -> None:
@@ -72,17 +93,7 @@ class BucketLocation(ObjectLocation):
     def _request(self, action: str, send: Callable[[], T]) -> T:
         """`send()`, tried again through outages. `action` is a verb for the error, such as "read"."""
         self.require_libraries()
-
-        def attempt() -> T:
-            try:
-                with queries_unlogged():
-                    return send()
-            except Exception as error:
-                if not (ours := self._explain(error, f"Cannot {action} {self}")):
-                    raise
-            raise ours  # out here, so that the client's error, which can hold a signature, is not chained to it
-
-        return retry_outages(attempt)
+        return requested(send, lambda error: self._explain(error, f"Cannot {action} {self}"))
 
     def _answer(self, cannot: str, status: int, code: str = "") -> SourceError:
         said = f"HTTP {status} {code}".strip()
@@ -90,16 +101,24 @@ class BucketLocation(ObjectLocation):
             return NotFound(f"{cannot}: there is no such object. Check the name.")
         if status == 412:
             return Changed(f"{cannot}: the object was replaced meanwhile. Try again once it has been written.")
-        if status in (408, 429, 500, 502, 503, 504):
+        if status in OUTAGE_STATUSES:
             kind = _Throttled if status == 429 else SourceError
             return kind(f"{cannot}: {self.service} is unavailable ({said}). Try again later.", outage=True)
         if status in (401, 403):
             return SourceError(f"{cannot}: access was denied ({said}). Check the credentials and what they may do.")
-        return SourceError(f"{cannot}: {self.service} refused the request ({said}). Check the name and the endpoint.")
+        return SourceError(
+            f"{cannot}: {self.service} refused the request ({said}). Check the name, the region and the endpoint."
+        )
+
+    # Reading
 
     def public_address(self) -> str | None:
+        from urllib.request import urlopen
+
         address = self._request("find", self._web_address)
-        return address if is_public(address) else None
+        with suppress(OSError), urlopen(address, timeout=_PUBLIC_SECONDS):
+            return address
+        return None
 
     def read(self) -> bytes:
         return self._request("read", lambda: self._get(None, None))
@@ -107,7 +126,7 @@ class BucketLocation(ObjectLocation):
     def read_span(self, span: range, version: str) -> bytes:
         body = self._request("read", lambda: self._get(span, version))
         if len(body) != len(span):
-            raise Changed(f"{self} was replaced while it was read. Try again once it has been written.")
+            raise self._answer(f"Cannot read {self}", 412)
         return body
 
     def _found(self) -> tuple[Entry, Mapping[str, str]] | None:
@@ -117,6 +136,29 @@ class BucketLocation(ObjectLocation):
 
     def stat(self) -> Entry | None:
         return found[0] if (found := self._found()) else None
+
+    def list(
+        self, *, recursive: bool = True, starting_with: str = "", enters: FolderTest | None = None
+    ) -> Iterator[Entry]:
+        folder = f"{self.key}/" if self.key else ""
+        files, folders = [], set[str]()
+        for entry in self._entries(folder + starting_with, recursive):
+            *above, name = (key := entry.key.removeprefix(folder)).split("/")
+            folders.update("/".join(above[: count + 1]) for count in range(len(above)))
+            if name and not name.startswith(OURS):
+                files.append(entry._replace(key=key))
+        # Some tools mark a folder by an empty object of its name. S3's directory buckets list in no order.
+        return iter(sorted(file for file in files if file.size or file.key not in folders))
+
+    def _entries(self, prefix: str, recursive: bool = True) -> Iterator[Entry]:
+        token = None
+        while True:
+            page, token = self._request("list", partial(self._page, prefix, recursive, token))
+            yield from page
+            if not token:
+                return
+
+    # Writing
 
     def write(self, data: bytes, *, content_type: str | None = None, overwrite: bool = True) -> None:
         if not self._store(io.BytesIO(data), content_type, None if overwrite else ABSENT):
@@ -141,18 +183,38 @@ class BucketLocation(ObjectLocation):
             return (found := self._found()) is not None and write_id in found[1].values()
         return True
 
+    def _type(self) -> str:
+        guessed, compression = mimetypes.guess_type(self.name)
+        return guessed if guessed and not compression else "application/octet-stream"
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        with disk_errors("write a temporary copy of", self), tempfile.TemporaryDirectory(prefix="prefect-dq-") as spool:
+            draft = Path(spool, "draft")
+            yield draft
+            self._upload(draft)
+
     def _upload(self, file: Path) -> None:
         with file.open("rb") as body:
             self._store(body, None, None)
 
-    def update(self, change: Callable[[bytes | None], bytes], *, content_type: str | None = None) -> None:
+    def update(self, change: Change, *, content_type: str | None = None) -> None:
         def attempt() -> bool:
-            with suppress(_Throttled):
-                content, version = self._current()
-                return self._store(io.BytesIO(change(content)), content_type, version)
-            return False
+            content, version = self._current()
+            return self._store(io.BytesIO(change(content)), content_type, version)
 
         self._until_updated(attempt)
+
+    def _until_updated(self, attempt: Callable[[], bool]) -> None:
+        """`attempt` is false when another writer came between its read and its write."""
+        deadline, longest_wait = time.monotonic() + _UPDATE_SECONDS, 0.02
+        while time.monotonic() < deadline:
+            with suppress(_Throttled):
+                if attempt():
+                    return
+            time.sleep(random.uniform(0, longest_wait))
+            longest_wait = min(2 * longest_wait, _LONGEST_WAIT_SECONDS)
+        raise SourceError(f"Cannot update {self}: other writers kept changing it. Try again later.", outage=True)
 
     def _current(self) -> tuple[bytes | None, str]:
         """The version is read first, so a write over it fails if the content is newer."""
@@ -160,39 +222,3 @@ class BucketLocation(ObjectLocation):
             if found := self.stat():
                 return self.read(), found.version
         return None, ABSENT
-
-    def list(
-        self, *, recursive: bool = True, starting_with: str = "", enters: FolderTest | None = None
-    ) -> Iterator[Entry]:
-        folder, token = f"{self.key}/" if self.key else "", None
-        entries = []
-        while True:
-            page, token = self._request("list", partial(self._page, folder + starting_with, recursive, token))
-            entries += [one._replace(key=one.key.removeprefix(folder)) for one in page if not one.key.endswith("/")]
-            if not token:
-                return iter(sorted(entries))
-
-
-def settings_of(credentials: object, names: Collection[str], block: str) -> dict[str, Any]:
-    """What is set in a dict, or in a block of the class that `block` names, with its secrets revealed."""
-    if isinstance(credentials, Mapping | None):
-        given = dict(credentials or {})
-    elif block in (kind.__name__ for kind in type(credentials).__mro__):
-        given = {name: getattr(credentials, name, None) for name in names}
-    else:
-        raise ProjectError(
-            f"These credentials cannot be a {type(credentials).__name__}. Pass a {block} block or a dict."
-        )
-    for name in given.keys() - set(names):
-        remedy = did_you_mean(name, names) or f" Use {', '.join(names)}."
-        raise ProjectError(f"`credentials` has no option {name!r} for this URL.{remedy}")
-    return {
-        name: value.get_secret_value() if hasattr(value, "get_secret_value") else value
-        for name, value in given.items()
-        if value
-    }
-
-
-def circumstances(*prefixes: str) -> object:
-    """A client is good until these environment variables change or the process forks."""
-    return os.getpid(), tuple(item for item in os.environ.items() if item[0].startswith(prefixes))

@@ -1,14 +1,13 @@
 """Which of a run's credentials are for which cloud and URL, and the signature that a URL may carry."""
 
-import logging
+import os
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 from attrs import frozen
 
-from prefect_dq.model.errors import ProjectError
+from prefect_dq.model.errors import ProjectError, did_you_mean
 
 # For each cloud, a method that its blocks have, and the names by which its dicts are known.
 _MARKS = {
@@ -23,7 +22,6 @@ _MARKS = {
 _WEB_QUERY = re.compile(r"(https?://[^?#]*)(?:\?([^#]*))?(?:#.*)?", re.IGNORECASE | re.DOTALL)
 # In any other URL, a question mark is a wildcard.
 _SAS_QUERY = re.compile(r"((?:az|abfss?|wasbs?)://.*)\?([^?]*\bsig=.*)", re.IGNORECASE | re.DOTALL)
-_is_signing = ContextVar("is_signing", default=False)
 
 
 @frozen(repr=False)
@@ -90,17 +88,26 @@ def _cloud_of(credentials: object) -> str | None:
     return clouds[0] if clouds else None
 
 
-@contextmanager
-def queries_unlogged() -> Iterator[None]:
-    """urllib3 logs each request's query. Only the requests that this thread makes in the block are silenced."""
-    for name in ("urllib3.connectionpool", "urllib3.connection"):
-        logging.getLogger(name).addFilter(_is_unsigned)
-    token = _is_signing.set(True)
-    try:
-        yield
-    finally:
-        _is_signing.reset(token)
+def settings_of(credentials: object, names: Collection[str], block: str) -> dict[str, Any]:
+    """What is set in a dict, or in a block of the class that `block` names, with its secrets revealed."""
+    if isinstance(credentials, Mapping | None):
+        given = dict(credentials or {})
+    elif block in (kind.__name__ for kind in type(credentials).__mro__):
+        given = {name: getattr(credentials, name, None) for name in names}
+    else:
+        raise ProjectError(
+            f"These credentials cannot be a {type(credentials).__name__}. Pass a {block} block or a dict."
+        )
+    for name in given.keys() - set(names):
+        remedy = did_you_mean(name, names) or f" Use {', '.join(names)}."
+        raise ProjectError(f"`credentials` has no option {name!r} for this URL.{remedy}")
+    return {
+        name: value.get_secret_value() if hasattr(value, "get_secret_value") else value
+        for name, value in given.items()
+        if value
+    }
 
 
-def _is_unsigned(_: logging.LogRecord) -> bool:
-    return not _is_signing.get()
+def circumstances(*prefixes: str) -> object:
+    """A client is good until these environment variables change or the process forks."""
+    return os.getpid(), tuple((name, os.environ[name]) for name in os.environ if name.startswith(prefixes))

@@ -10,7 +10,8 @@ from typing import IO, Any, Self
 from attrs import frozen
 
 from prefect_dq.model.errors import ProjectError, SourceError
-from prefect_dq.storage.bucket import ABSENT, BucketLocation, circumstances, settings_of
+from prefect_dq.storage.bucket import ABSENT, BucketLocation
+from prefect_dq.storage.credentials import circumstances, settings_of
 from prefect_dq.storage.location import Entry
 from prefect_dq.storage.web import TIMEOUT, connection_failure
 

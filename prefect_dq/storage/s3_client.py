@@ -4,16 +4,15 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from prefect_dq.model.errors import ProjectError, SourceError
+from prefect_dq.storage.credentials import circumstances
 from prefect_dq.storage.location import Changed, NotFound
-from prefect_dq.storage.retry import retry_outages
-
-T = TypeVar("T")
+from prefect_dq.storage.web import OUTAGE_STATUSES
 
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 20
@@ -40,29 +39,13 @@ class Expired(SourceError):
     """The session token has run out."""
 
 
-def request(action: str, url: str, credentials: object, send: Callable[[Any], T]) -> T:
-    """`send(client)`, tried again through outages. `action` is a verb for the error, such as "read"."""
+def explain(error: Exception, cannot: str) -> SourceError | None:
     from boto3.exceptions import Boto3Error
-    from botocore.exceptions import BotoCoreError, ClientError
-    from urllib3.exceptions import HTTPError
-
-    def attempt() -> T:
-        try:
-            return send(_client(credentials))
-        except (Boto3Error, BotoCoreError, ClientError, HTTPError) as error:
-            ours = _explain(error, f"Cannot {action} {url}")
-        # Raised out here so that boto3's error, which can hold the signed request, is not chained to it.
-        raise ours
-
-    with suppress(Expired):  # a new client finds keys that were renewed meanwhile
-        return retry_outages(attempt)
-    return retry_outages(attempt)
-
-
-def _explain(error: BaseException, cannot: str) -> SourceError:
     from botocore import exceptions
     from urllib3.exceptions import HTTPError
 
+    if not isinstance(error, Boto3Error | exceptions.BotoCoreError | exceptions.ClientError | HTTPError):
+        return None
     kind = type(error).__name__
     if isinstance(error, exceptions.ClientError):
         if error.operation_name == "AssumeRole" and not _explain_answer(error.response, cannot).outage:
@@ -96,7 +79,7 @@ def _explain_answer(response: Mapping[str, Any], cannot: str) -> SourceError:
         return NotFound(f"{cannot}: there is no such object. Check the bucket and the key.")
     if code in _CONFLICTS:
         return Changed(f"{cannot}: the object was replaced meanwhile. Try again once it has been written.")
-    if code in _BUSY or status in (429, 500, 502, 503, 504):
+    if code in _BUSY or status in OUTAGE_STATUSES:
         return SourceError(f"{cannot}: S3 is unavailable (HTTP {status} {code}). Try again later.", outage=True)
     if code == "InvalidObjectState":
         return SourceError(f"{cannot}: the object is archived, as in Glacier. Restore it, or leave it out by a glob.")
@@ -119,7 +102,7 @@ def is_amazon(client: Any) -> bool:
     return bool(re.search(r"\.amazonaws\.com(\.cn)?(:\d+)?/?$", client.meta.endpoint_url))
 
 
-def _client(credentials: object) -> Any:
+def client_of(credentials: object) -> Any:
     if (block := setting(credentials, "block")) is None and not isinstance(credentials, Mapping | None):
         block = credentials
     if block is not None and not hasattr(block, "aws_client_parameters"):
@@ -129,17 +112,16 @@ def _client(credentials: object) -> Any:
         )
     given = credentials if isinstance(credentials, Mapping) and block is None else {"block": block}
     options = tuple(sorted(item for item in given.items() if item[0] not in _FOR_REQUESTS))
-    environment = tuple((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
     # A role's keys are replaced when at most half of their time has gone.
     period = time.time() // (_role_seconds(given) / 2) if given.get("assume_role_arn") else None
     with _creating, suppress(TypeError, ValueError):
-        return _client_for(options, (environment, os.getpid(), period))
+        return _client_for(options, (circumstances("AWS_"), period))
     names = ", ".join(name for name, value in options if value is not None) or "none"
     raise ProjectError(f"boto3 rejects the S3 endpoint or client options (given: {names}). Check their spelling.")
 
 
 @lru_cache(maxsize=16)
-def _client_for(options: tuple[tuple[str, Any], ...], circumstances: object) -> Any:
+def _client_for(options: tuple[tuple[str, Any], ...], good_for: object) -> Any:
     """A client takes 0.1 s to make. It is good until the environment changes, the process forks or a role ages."""
     import boto3
 

@@ -1,12 +1,14 @@
-"""Single files on web servers, which can be read but neither listed nor written."""
+"""HTTP requests that show no signature, and single files on web servers, which can be neither listed nor written."""
 
 from __future__ import annotations
 
 import io
+import logging
 import re
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from pathlib import Path
@@ -16,7 +18,6 @@ from urllib.parse import unquote, urljoin
 from attrs import evolve, field, frozen
 
 from prefect_dq.model.errors import ProjectError, SourceError
-from prefect_dq.storage.credentials import queries_unlogged
 from prefect_dq.storage.location import Entry, FolderTest, Location, NotFound
 from prefect_dq.storage.retry import retry_outages
 
@@ -26,10 +27,35 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 TIMEOUT = (10, 20)  # seconds to connect, and of silence
-_PUBLIC_SECONDS = 3
+OUTAGE_STATUSES = (408, 429, 500, 502, 503, 504)
 _BLOCK = 2**20
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-fA-F:]+\])(:\d+)?")
 _PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*(<[?!][^>]*>\s*)*<(!doctype\s+html|(html|head|script)[\s>])", re.IGNORECASE)
+_is_signing = ContextVar("is_signing", default=False)
+
+
+def requested(send: Callable[[], T], explain: Callable[[Exception], SourceError | None]) -> T:
+    """`send()`, tried again through outages. `explain` gives our error for a client's, and None for any other."""
+    # urllib3 logs each request's query. Only the requests that this thread makes in here are silenced.
+    for name in ("urllib3.connectionpool", "urllib3.connection"):
+        logging.getLogger(name).addFilter(_is_unsigned)
+
+    def attempt() -> T:
+        token = _is_signing.set(True)
+        try:
+            return send()
+        except Exception as error:
+            if not (ours := explain(error)):
+                raise
+        finally:
+            _is_signing.reset(token)
+        raise ours  # out here, so that the client's error, which can hold a signature, is not chained to it
+
+    return retry_outages(attempt)
+
+
+def _is_unsigned(_: logging.LogRecord) -> bool:
+    return not _is_signing.get()
 
 
 def connection_failure(error: Exception, cannot: str, also: tuple[type[Exception], ...] = ()) -> SourceError | None:
@@ -47,15 +73,6 @@ def connection_failure(error: Exception, cannot: str, also: tuple[type[Exception
         f"{cannot}: the connection failed or was cut short ({type(error).__name__}). Check the address, or try later.",
         outage=True,
     )
-
-
-def is_public(address: str) -> bool:
-    """Whether a browser that has no credentials can open it."""
-    from urllib.request import urlopen
-
-    with suppress(OSError), urlopen(address, timeout=_PUBLIC_SECONDS):
-        return True
-    return False
 
 
 @frozen
@@ -96,22 +113,14 @@ class HttpsLocation(Location):
         """Always a GET, since a URL is signed for one method."""
         import requests
 
-        def attempt() -> T:
+        def send() -> T:
             url = f"{self.url}?{self.query}" if self.query else self.url
             headers, hooks = {"Accept-Encoding": "identity"}, {"response": self._require_secure}
-            try:
-                with (
-                    queries_unlogged(),
-                    requests.get(url, headers=headers, hooks=hooks, stream=True, timeout=TIMEOUT) as response,
-                ):
-                    self._require_file(response)
-                    return take(response)
-            except Exception as error:
-                if not (ours := connection_failure(error, f"Cannot read {self}", also=(ValueError,))):
-                    raise
-            raise ours  # out here, so that the library's error is not chained to it
+            with requests.get(url, headers=headers, hooks=hooks, stream=True, timeout=TIMEOUT) as response:
+                self._require_file(response)
+                return take(response)
 
-        return retry_outages(attempt)
+        return requested(send, lambda error: connection_failure(error, f"Cannot read {self}", also=(ValueError,)))
 
     def _require_secure(self, response: Response, **_: object) -> None:
         target = urljoin(response.url, response.headers["Location"]) if response.is_redirect else response.url
@@ -125,7 +134,7 @@ class HttpsLocation(Location):
             raise NotFound(f"{cannot}: there is no such file (HTTP {status}). Check the address.")
         if status in (401, 403):
             raise SourceError(f"{cannot}: access was denied (HTTP {status}). Check that the URL has not expired.")
-        if status in (408, 429, 500, 502, 503, 504):
+        if status in OUTAGE_STATUSES:
             raise SourceError(f"{cannot}: the server is unavailable (HTTP {status}). Try again later.", outage=True)
         if status != 200:
             raise SourceError(f"{cannot}: the server did not send the file (HTTP {status}). Check the address.")

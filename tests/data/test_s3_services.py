@@ -84,7 +84,7 @@ def test_the_claim_of_a_killed_writer_lapses(bucket, s3_proxy, monkeypatch):
     file = locate(f"{bucket.url}/index")
     assert in_processes(file.update, [(lambda _: os.kill(os.getpid(), signal.SIGKILL),)]) == [-9]
     assert (len(keys(bucket)), list(locate(bucket.url).list())) == (1, [])
-    monkeypatch.setattr("prefect_dq.storage.turns.LEASE_SECONDS", 1)
+    monkeypatch.setattr("prefect_dq.storage.s3.LEASE_SECONDS", 1)
     file.update(lambda _: b"new")
     assert (keys(bucket), file.read()) == (["index"], b"new")
 
@@ -213,8 +213,8 @@ def test_an_empty_object_with_a_folder_s_name_is_no_file(bucket, monkeypatch):
     items = [{"Key": key, "Size": size, "LastModified": None, "ETag": ""} for key, size in sizes.items()]
     monkeypatch.setattr(
         S3Location,
-        "_pages",
-        lambda _, **query: [{"Contents": [i for i in items if i["Key"].startswith(query["Prefix"])]}],
+        "_listing",
+        lambda _, **query: {"Contents": [i for i in items if i["Key"].startswith(query["Prefix"])]},
     )
     put(bucket, {"trips": ""})
     folder = locate(f"{bucket.url}/trips")
