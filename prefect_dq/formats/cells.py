@@ -327,7 +327,7 @@ class ColumnTypes:
                 if not (mark := self._decimal_mark(name, cells, possible[name], certain)):
                     continue
                 change = "with a decimal comma" if mark == "," else "with commas between the thousands"
-                is_grouped = mark == "." or _ask(cells, pl.first().str.contains(f"[{_SPACES}.]").any())
+                is_grouped = mark == "." or holds(cells, pl.first().str.contains(f"[{_SPACES}.]").any())
                 replaced = dict.fromkeys(f"{_SPACES}.," * is_grouped, "") | {mark: "."}
                 if not (is_grouped or self._counts[name][DOUBTFUL] or self._counts[name][LONG]):
                     chosen[name] = _Numbers(replaced)
@@ -358,9 +358,9 @@ class ColumnTypes:
         has_comma = _CELL.str.contains(",", literal=True)
         if mark == "." or (len(mark) > 1 and "," in self._separators):
             # Whoever marks thousands marks all of them.
-            if _ask(cells, _CELL.str.contains(r"^[-+]?[0-9]{4}").any()):
+            if holds(cells, _CELL.str.contains(r"^[-+]?[0-9]{4}").any()):
                 return ""
-        elif mark == "," and "," in self._separators and _ask(cells, has_comma.mean() < 0.5):
+        elif mark == "," and "," in self._separators and holds(cells, has_comma.mean() < 0.5):
             return ""
         # Between commas, a quoted "1,2" is as likely to be a list.
         if len(mark) > 1 or (mark == "," and "," in self._separators):
@@ -368,11 +368,11 @@ class ColumnTypes:
         return mark
 
     def _require_decimal_points(self, name: Hashable, cells: pl.LazyFrame, certain: set[str]) -> None:
-        if name not in self._pointed or not _ask(cells, _CELL.str.contains(_POINTED_THOUSANDS).all()):
+        if name not in self._pointed or not holds(cells, _CELL.str.contains(_POINTED_THOUSANDS).all()):
             return
         # A writer of decimals that pads 250.000 would not write a bare 17.
         is_uneven = _CELL.str.contains(r"\.[0-9]{2}0$").any() & _CELL.str.contains(r"^[-+]?[1-9][0-9]*$").any()
-        if "," in certain or _ask(cells, is_uneven):
+        if "," in certain or holds(cells, is_uneven):
             raise self._ambiguous(name, "points that may mark decimals or thousands")
         self.sentences.append(
             f"Read numbers with a decimal point in {self._labels[name]}. Set `thousands` if it marks thousands."
@@ -415,7 +415,7 @@ def examine(
         extreme = cells.filter((floats.abs() >= 10.0 ** (_LONG_DIGITS - 1)) | (floats == 0))
         is_lost = digits(text) != digits(floats.cast(pl.String))
         is_rounded = text.str.contains("[eE]") & floats.is_finite() & (floats != 0)  # by the writer, as floats are
-        dtype = None if _ask(extreme, (is_lost & ~is_rounded).any()) else dtype
+        dtype = None if holds(extreme, (is_lost & ~is_rounded).any()) else dtype
     return bool(code), _Numbers(replaced, dtype, bool(widened)) if dtype else None
 
 
@@ -469,21 +469,21 @@ def _are_all_figures(counts: Positions) -> bool:
     return bool(counts[FIGURE] == counts[:DOUBTFUL].sum() + counts[FIRST_WORD:].sum())
 
 
-def _ask(cells: pl.LazyFrame, question: pl.Expr) -> bool:
-    return bool(cells.select(question).collect(engine="streaming").item())
+def holds(cells: pl.LazyFrame, claim: pl.Expr) -> bool:
+    return bool(cells.select(claim).collect(engine="streaming").item())
 
 
 def _is_spelled_as_printed(cells: pl.LazyFrame) -> bool:
     """Whether a regex would see the same text in the numbers. Integers beside a null would become floats."""
     text = pl.first()
     integers, floats = (text.cast(kind, strict=False).cast(pl.String) for kind in (pl.Int64, pl.Float64))
-    return _ask(cells, (integers.eq_missing(text).all() & ~text.has_nulls()) | floats.eq_missing(text).all())
+    return holds(cells, (integers.eq_missing(text).all() & ~text.has_nulls()) | floats.eq_missing(text).all())
 
 
 def _starts_with_numbers(cells: pl.LazyFrame) -> bool:
-    return _ask(cells.drop_nulls().head(_PEEK), _CELL.str.contains(_ANY_NUMBER).all())
+    return holds(cells.drop_nulls().head(_PEEK), _CELL.str.contains(_ANY_NUMBER).all())
 
 
 def _possible_decimal_marks(cells: pl.LazyFrame) -> str:
     fits = {mark: _CELL.str.contains(pattern).all() for mark, pattern in _WITH_MARK.items()}
-    return "".join(mark for mark, fit in fits.items() if _ask(cells.head(1000), fit) and _ask(cells, fit))
+    return "".join(mark for mark, fit in fits.items() if holds(cells.head(1000), fit) and holds(cells, fit))

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from prefect_dq.formats import Uses
-from prefect_dq.formats.cells import EXACT_INTEGERS, ColumnTypes, Wanted, as_exact_numbers, is_large
-from prefect_dq.formats.parquet import column_names, time_unit
+from prefect_dq.formats.cells import EXACT_INTEGERS, ColumnTypes, Wanted, as_exact_numbers, holds, is_large
+from prefect_dq.formats.parquet import as_in_pandas, column_names, scan_files, time_unit
 from prefect_dq.formats.readers import open_text, read_pieces
 from prefect_dq.formats.table_file import Origin, TableFile, first_few, sentences
 from prefect_dq.model.errors import SourceError
@@ -26,8 +26,6 @@ PolarsDataType = pl.DataType | type[pl.DataType]
 TIME_UNITS = ("ns", "us", "ms", "s")
 _NUMBERS = ("integer", "floating", "mixed-integer-float")
 _REMEDY = "Fix the file, or choose files of one shape with a glob."
-
-_PATH = "\0path"
 
 
 class Agreement:
@@ -178,7 +176,7 @@ def spool(parts: Parts, scratch: Path) -> pl.LazyFrame | None:
         if not all(isinstance(name, str) for name in frame.columns):
             raise _NotForArrow
         try:
-            arrays = {name: _array(column) for name, column in frame.items()} or {_PATH[1:]: pa.nulls(len(frame))}
+            arrays = {name: _array(column) for name, column in frame.items()} or {"path": pa.nulls(len(frame))}
         except (pa.ArrowException, OverflowError):
             raise _NotForArrow from None
         if any(pa.types.is_nested(array.type) for array in arrays.values()):
@@ -205,15 +203,13 @@ def _array(column: pd.Series) -> pa.Array:
 
 
 def _joined(files: Sequence[TableFile], chosen: list[str], agreement: Agreement | None) -> pl.LazyFrame | None:
-    schemas = [file.guarded(_scan([file]).collect_schema) for file in files]
+    schemas = [file.guarded(scan_files([file.path], {}).collect_schema) for file in files]
     firsts, scans = [], []
     # One scan for each run of like files: it reads far fewer of them at once than a scan for each file would.
     for schema, run in groupby(zip(files, schemas, strict=True), key=lambda pair: pair[1]):
         alike = [file for file, _ in run]
-        folders = {name: _folder_column(name, alike) for name in chosen if name not in schema}
-        scan = _scan(alike, _PATH if folders else None).with_columns(**folders)
-        # pandas, and so GX, takes NaN for a missing value.
-        scans.append(scan.select(pl.selectors.by_name(chosen)).with_columns(pl.selectors.float().fill_nan(None)))
+        folders = {name: pl.Series([file.partition[name] for file in alike]) for name in chosen if name not in schema}
+        scans.append(as_in_pandas(scan_files([file.path for file in alike], folders), chosen))
         firsts.append(alike[0])
     types = [scan.collect_schema() for scan in scans]
     casts = []  # by position, since Polars takes the name `*` for all columns
@@ -222,7 +218,7 @@ def _joined(files: Sequence[TableFile], chosen: list[str], agreement: Agreement 
             continue
         columns = [scan.select(pl.nth(at)) for scan in scans]
         filled = [n for n, column in enumerate(columns) if column.drop_nulls().head(1).collect().height]
-        for n in filled if agreement else ():
+        for n in filled:
             if agreement and (clash := agreement.clash(firsts[n], name, _kind(types[n][name]))):
                 raise clash
         has_gap = any(column.head(1).collect().height for n, column in enumerate(columns) if n not in filled)
@@ -246,7 +242,7 @@ def _shared_type(columns: Sequence[pl.LazyFrame], has_gap: bool) -> PolarsDataTy
         if joined.kind != "f" and not has_gap:
             return pl.Series(pd.Series([0], dtype=joined)).dtype
         integers = (column for column, dtype in zip(columns, types, strict=True) if dtype.is_integer())
-        if not any(_holds(column, (pl.first().cast(pl.Float64).abs() >= EXACT_INTEGERS).any()) for column in integers):
+        if not any(holds(column, (pl.first().cast(pl.Float64).abs() >= EXACT_INTEGERS).any()) for column in integers):
             return pl.Float32 if joined == "float32" else pl.Float64
         candidates = [pl.Int64, pl.UInt64]
     elif len(set(types)) == 1:
@@ -258,27 +254,10 @@ def _shared_type(columns: Sequence[pl.LazyFrame], has_gap: bool) -> PolarsDataTy
 
     def survives(column: pl.LazyFrame, own: pl.DataType, dtype: PolarsDataType) -> bool:
         back = pl.first().cast(dtype, strict=False).cast(own, strict=False)
-        return own == dtype or _holds(column, back.eq_missing(pl.first()).all())
+        return own == dtype or holds(column, back.eq_missing(pl.first()).all())
 
     pairs = list(zip(columns, types, strict=True))
     return next((dtype for dtype in candidates if all(survives(*pair, dtype) for pair in pairs)), None)
-
-
-def _holds(column: pl.LazyFrame, claim: pl.Expr) -> bool:
-    return bool(column.select(claim).collect(engine="streaming").item())
-
-
-def _scan(files: Sequence[TableFile], path_column: str | None = None) -> pl.LazyFrame:
-    paths = [file.path for file in files]
-    # Given a filter, Polars would skip row groups on the word of any footer.
-    return pl.scan_parquet(
-        paths, glob=False, hive_partitioning=False, include_file_paths=path_column, use_statistics=False
-    )
-
-
-def _folder_column(name: str, files: Sequence[TableFile]) -> pl.Expr:
-    values = pl.Series([file.partition[name] for file in files])
-    return pl.col(_PATH).replace_strict([str(file.path) for file in files], values, return_dtype=values.dtype)
 
 
 def _kind(dtype: pl.DataType) -> str:

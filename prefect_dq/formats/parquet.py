@@ -1,15 +1,18 @@
 """Parquet files, and what their footers tell."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from prefect_dq.formats.table_file import Piece, TableFile
+
+_PATH = "\0path"
 
 
 def read_parquet(file: TableFile, wanted: Collection[Hashable] | None) -> Piece:
@@ -92,6 +95,30 @@ def suits_polars_as_it_is(column: pa.Field) -> bool:
     is_extension = isinstance(kind, pa.BaseExtensionType) or b"ARROW:extension:name" in (column.metadata or {})
     has_offset = (getattr(kind, "tz", None) or "").startswith(("+", "-"))
     return not (is_extension or has_offset or pa.types.is_decimal256(kind) or getattr(kind, "ordered", False))
+
+
+def scan_files(
+    paths: Sequence[Path], constants: Mapping[str, pl.Series], schema: pl.Schema | None = None
+) -> pl.LazyFrame:
+    """The files' rows in turn. `constants` are further columns, with one value for each file."""
+    scan = pl.scan_parquet(
+        list(paths),
+        schema=schema,
+        extra_columns="raise" if schema is None else "ignore",
+        glob=False,
+        hive_partitioning=False,
+        include_file_paths=_PATH if constants else None,
+        use_statistics=False,  # given a filter, Polars would skip row groups on the word of any footer
+    )
+    return scan.with_columns(
+        pl.col(_PATH).replace_strict(list(map(str, paths)), values, return_dtype=values.dtype).alias(name)
+        for name, values in constants.items()
+    )
+
+
+def as_in_pandas(scan: pl.LazyFrame, columns: Sequence[str]) -> pl.LazyFrame:
+    """pandas, and so GX, takes NaN for a missing value."""
+    return scan.select(pl.selectors.by_name(columns)).with_columns(pl.selectors.float().fill_nan(None))
 
 
 def footer_length(path: Path) -> int:

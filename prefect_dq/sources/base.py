@@ -29,9 +29,9 @@ class Source(ABC):
     backend: ClassVar[Literal["frames", "sql", "spark"]]
 
     @classmethod
-    @abstractmethod
     def of(cls, data: object, credentials: object = None) -> Self | None:
         """The source for what a user passed, or None if that is of another kind."""
+        return None
 
     @property
     def data(self) -> object:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -162,10 +162,8 @@ class Delta(LakeTable):
 
         return pa.schema(self._table.schema().to_arrow())
 
-    def _partition_keys(self) -> Iterable[str]:
-        return self._partitions()
-
-    def _partitions(self) -> dict[str, list[Term]]:
+    def _partition_keys(self) -> dict[str, list[Term]]:
+        """With the terms that choose each."""
         import pyarrow as pa
 
         if not (names := self._table.metadata().partition_columns):
@@ -179,7 +177,7 @@ class Delta(LakeTable):
         import pyarrow.compute as pc
         import pyarrow.parquet as pq
 
-        terms = [*self.terms, *(self._partitions()[self.partition] if self.partition else ())]
+        terms = [*self.terms, *(self._partition_keys()[self.partition] if self.partition else ())]
         settings = {"datafusion.execution.batch_size": ROWS_A_GROUP}
         # In Delta's protocol, an empty partition value is null. deltalake lists it so, and scans it as empty.
         fields = map(self._schema().field, self._table.metadata().partition_columns)

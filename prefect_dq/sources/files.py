@@ -16,8 +16,8 @@ from prefect_dq.formats import DELIMITED, ReaderOptions, Uses, format_of, parent
 from prefect_dq.model.errors import ProjectError, SourceError, did_you_mean
 from prefect_dq.sources.base import FrameSource, OpenFrame, Outline, Progress, Source, Statistics
 from prefect_dq.sources.frames import Frame, note_reading
-from prefect_dq.storage import Entry, Location, locate, unsigned
-from prefect_dq.storage.listing import find_files
+from prefect_dq.storage import locate, unsigned
+from prefect_dq.storage.listing import Found, find_files
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,7 +85,7 @@ class FileData(FrameSource):
 
         return outline_of_files(self, self.files(), self)
 
-    def files(self) -> list[tuple[Entry, Location]]:
+    def files(self) -> Found:
         """Having none is an error."""
         return find_files(self.url, self.credentials, self.found)
 
@@ -131,18 +131,18 @@ class FileData(FrameSource):
         if self.reader_options:  # which may filter rows, or change their types
             return None
         found, wanted = self.files(), _InAnyCase(name.casefold() for name in columns)
-        own = {one.name: getattr(self, one.name) for one in fields(FileData)}
-        return statistics_of(found, self.format, wanted, lambda cells: _Listed(**own, listing=found, cells=cells))
+        return statistics_of(found, self.format, wanted, lambda cells: listed_as(self, found, cells))
 
 
 @frozen(eq=False, kw_only=True)
-class _Listed(FileData):
-    """The files whose footers were asked for. However few columns are left to read, they are read as all would be."""
+class ListedFiles(FileData):
+    """The very files that a listing found, whatever the folder holds by now."""
 
-    listing: list[tuple[Entry, Location]] = field(repr=False)
-    cells: float  # of all those columns, or 0 if the footers told nothing
+    listing: Found = field(repr=False)
+    # Of all the columns that their footers were asked about. However few are left, they are read as all would be.
+    cells: float
 
-    def files(self) -> list[tuple[Entry, Location]]:
+    def files(self) -> Found:
         return self.listing
 
     @contextmanager
@@ -154,6 +154,11 @@ class _Listed(FileData):
             now = {entry.key: entry.version for entry, _ in FileData.files(self)}
             if any(now.get(entry.key) != entry.version for entry, _ in self.listing):
                 raise SourceError(f"{self.url} changed while it was read. Try again once it is written.", outage=True)
+
+
+def listed_as(files: Source, listing: Found, cells: float = 0) -> ListedFiles:
+    own = {one.name: getattr(files, one.name) for one in fields(FileData)}
+    return ListedFiles(**own, listing=listing, cells=cells)
 
 
 class _InAnyCase(frozenset[str]):

@@ -17,9 +17,8 @@ from prefect_dq.formats.table_file import TableFile, sentences
 from prefect_dq.sources.base import ColumnStatistics, FrameSource, Part, Statistics
 from prefect_dq.sources.staging import CONNECTIONS, hive_columns
 from prefect_dq.storage import Entry, Location
+from prefect_dq.storage.listing import Found
 from prefect_dq.storage.location import Changed
-
-Found = Sequence[tuple[Entry, Location]]
 
 SMALL_OBJECT = 2**20  # below this, a request for the footer costs about as much as one for all of it
 _TAIL = 2**16

@@ -28,10 +28,6 @@ class Frame(FrameSource):
     frame: Any = field(repr=False)
     is_ordered: bool = True
 
-    @classmethod
-    def of(cls, data: object, credentials: object = None) -> Self:
-        return cls(data)
-
     @property
     def data(self) -> object:
         return self.frame

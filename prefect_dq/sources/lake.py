@@ -39,7 +39,6 @@ T = TypeVar("T")
 
 ROWS_A_GROUP = 2**17
 _WHOLE = "unpartitioned"
-_PATH = "\0path"
 _FIELD_ID = b"PARQUET:field_id"
 _OUTAGE = r"timed out|error sending request|Could not connect|NETWORK_CONNECTION|\b(429 Too|50[0234] [A-Z])"
 # A library's own words can quote a signed request or a cell, so they only choose among these.
@@ -342,29 +341,21 @@ def _scan_in_place(files: Sequence[LakeFile], schema: pa.Schema) -> pl.LazyFrame
     import polars as pl
     import pyarrow as pa
 
-    from prefect_dq.formats.parquet import suits_polars_as_it_is
+    from prefect_dq.formats.parquet import as_in_pandas, scan_files, suits_polars_as_it_is
 
-    paths = [str(file.local_path) for file in files if file.local_path and not file.deletes]
+    paths = [file.local_path for file in files if file.local_path and not file.deletes]
     is_plain = all(suits_polars_as_it_is(column) and not pa.types.is_nested(column.type) for column in schema)
     if not is_plain or len(set(paths)) < len(files):
         return None
-    types, constant = pl.Schema(schema), [name for name in schema.names if name in files[0].constants]
+    constant = [name for name in schema.names if name in files[0].constants]
     stored = pa.schema(column for column in schema if column.name not in constant)
     if not _hold(files, stored):
         return None
-    scan = pl.scan_parquet(
-        paths,
-        schema=pl.Schema(stored),
-        extra_columns="ignore",
-        glob=False,
-        hive_partitioning=False,
-        include_file_paths=_PATH if constant else None,
-        use_statistics=False,  # given a filter, Polars would skip row groups on the word of any footer
-    )
-    for name in constant:
-        values = pl.Series(pa.array([file.constants[name] for file in files], schema.field(name).type))
-        scan = scan.with_columns(pl.col(_PATH).replace_strict(paths, values, return_dtype=types[name]).alias(name))
-    return scan.select(pl.selectors.by_name(schema.names)).with_columns(pl.selectors.float().fill_nan(None))
+    constants = {
+        name: pl.Series(pa.array([file.constants[name] for file in files], schema.field(name).type))
+        for name in constant
+    }
+    return as_in_pandas(scan_files(paths, constants, pl.Schema(stored)), schema.names)
 
 
 def _hold(files: Sequence[LakeFile], stored: pa.Schema) -> bool:

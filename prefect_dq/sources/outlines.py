@@ -1,6 +1,6 @@
 """Stand-ins for files and lake tables, on which a suite can be tried without a scan."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Literal
 
@@ -13,9 +13,7 @@ from prefect_dq.formats.combine import Parts
 from prefect_dq.formats.parquet import column_names
 from prefect_dq.sources.base import FrameSource, NoOutline, OpenFrame, Outline, Source
 from prefect_dq.sources.staging import PART_BYTES, START_BYTES, HowToRead, staged_start
-from prefect_dq.storage import Entry, Location
-
-Found = Sequence[tuple[Entry, Location]]
+from prefect_dq.storage.listing import Found
 
 
 def outline_of_files(whole: Source, found: Found, data: HowToRead) -> Outline:
@@ -32,14 +30,8 @@ def outline_of_files(whole: Source, found: Found, data: HowToRead) -> Outline:
     return Outline(_Start(found, data, whole), "types" if kind == "parquet" else declares)
 
 
-class _StandIn(FrameSource):
-    @classmethod
-    def of(cls, data: object, credentials: object = None) -> None:
-        return None
-
-
 @frozen(eq=False)
-class _Start(_StandIn):
+class _Start(FrameSource):
     found: Found
     how: HowToRead
     whole: Source
@@ -65,7 +57,7 @@ class _Start(_StandIn):
 
 
 @frozen(eq=False)
-class LakeColumns(_StandIn):
+class LakeColumns(FrameSource):
     schema: pa.Schema
 
     def open(self, columns: Collection[str] | None, uses: Uses) -> AbstractContextManager[OpenFrame]:

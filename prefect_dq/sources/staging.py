@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,12 +14,12 @@ from prefect_dq.formats.compression import first_lines, unpacked
 from prefect_dq.formats.parquet import footer_length, unwanted_spans
 from prefect_dq.formats.table_file import TableFile
 from prefect_dq.model.errors import SourceError
+from prefect_dq.sources.base import Progress
 from prefect_dq.storage import Entry, Location
+from prefect_dq.storage.listing import Found
 from prefect_dq.storage.local import disk_errors
 from prefect_dq.storage.location import Changed
 from prefect_dq.storage.retry import ATTEMPTS
-
-Progress = Callable[[int, int], None]
 
 PART_BYTES = 8 * 2**20
 START_BYTES = 2**20
@@ -38,7 +38,7 @@ class HowToRead(Protocol):
 
 @contextmanager
 def staged(
-    found: Sequence[tuple[Entry, Location]],
+    found: Found,
     data: HowToRead,
     wanted: Collection[str] | None,
     uses: Uses,
@@ -87,7 +87,7 @@ def staged(
 
 
 @contextmanager
-def staged_start(found: Sequence[tuple[Entry, Location]], data: HowToRead, uses: Uses) -> Iterator[TableFile]:
+def staged_start(found: Found, data: HowToRead, uses: Uses) -> Iterator[TableFile]:
     """Of the last file, as much as tells its columns: Parquet's footer, or the first lines of text."""
     check_reader_options(data.reader_options)
     (entry, location), folders = found[-1], hive_columns([entry.key for entry, _ in found], uses)[0][-1]

@@ -7,14 +7,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import pyarrow as pa
-from attrs import field, fields, frozen
 
 from prefect_dq.formats import Uses
 from prefect_dq.model.errors import DataQualityError, SourceError
 from prefect_dq.sources.base import FrameSource, NoOutline, Source
-from prefect_dq.sources.files import FileData
+from prefect_dq.sources.files import FileData, ListedFiles, listed_as
 from prefect_dq.sources.lake import LakeTable
 from prefect_dq.storage import Entry, Location, locate
+from prefect_dq.storage.listing import Found
 
 WHOLE = ""  # the key of data that is one piece
 
@@ -30,7 +30,7 @@ class Stamp(NamedTuple):
 class Stamps(NamedTuple):
     how: object  # all else that decides which rows are read from the pieces
     pieces: Mapping[str, Stamp]
-    files: Sequence[tuple[Entry, Location]] = ()
+    files: Found = ()
 
 
 def stamps_of(sources: Sequence[Source]) -> list[Stamps | None]:
@@ -41,8 +41,7 @@ def stamps_of(sources: Sequence[Source]) -> list[Stamps | None]:
 
 def only(source: Source, stamps: Stamps, keys: Collection[str]) -> Source:
     """The table of some of a folder's files, as they were listed."""
-    own = {one.name: getattr(source, one.name) for one in fields(FileData)}
-    return _SomeFiles(**own, listing=[file for file in stamps.files if file[0].key in keys])
+    return listed_as(source, [file for file in stamps.files if file[0].key in keys])
 
 
 def stored_types(files: Source, columns: Collection[str]) -> dict[str, str]:
@@ -52,14 +51,6 @@ def stored_types(files: Source, columns: Collection[str]) -> dict[str, str]:
             with outline.source.open(columns, Uses()) as opened:
                 return {one.name: str(one.type) for one in pa.table(opened.frame).schema if one.name in columns}
     return {}
-
-
-@frozen(eq=False, kw_only=True)
-class _SomeFiles(FileData):
-    listing: list[tuple[Entry, Location]] = field(repr=False)
-
-    def files(self) -> list[tuple[Entry, Location]]:
-        return self.listing
 
 
 def _stamps(source: Source, listed: Mapping[str, Entry]) -> Stamps | None:
@@ -74,9 +65,9 @@ def _stamps(source: Source, listed: Mapping[str, Entry]) -> Stamps | None:
     return None
 
 
-def _as_they_are(data: FileData) -> list[tuple[Entry, Location]]:
+def _as_they_are(data: FileData) -> Found:
     """On a disk, a look at a few files costs less than a listing."""
-    if isinstance(data, _SomeFiles) and data.listing[0][1].local_path:
+    if isinstance(data, ListedFiles) and data.listing[0][1].local_path:
         return [(now._replace(key=entry.key), place) for entry, place in data.listing if (now := place.stat())]
     return FileData.files(data)
 

@@ -10,6 +10,8 @@ from prefect_dq.model.errors import SourceError
 from prefect_dq.storage import Entry, Location, NotFound, locate
 from prefect_dq.storage.location import FolderTest
 
+Found = Sequence[tuple[Entry, Location]]
+
 # What Spark, Hadoop, Excel and file browsers leave beside data. Any other name with an underscore is data.
 _NOT_DATA = re.compile(
     r"(^|/)(\.|~\$|(_temporary|_spark_metadata)/|_(committed|started)_\d)"
@@ -42,7 +44,7 @@ def is_data(key: str) -> bool:
     return not _NOT_DATA.search(key)
 
 
-def find_files(path: str, credentials: object, is_outside_tables: bool = False) -> list[tuple[Entry, Location]]:
+def find_files(path: str, credentials: object, is_outside_tables: bool = False) -> Found:
     """Every data file, sorted by its key under the folder or under the part of the glob that has no wildcard."""
     location = locate(path, credentials)
     # A file's own name wins over reading it as a glob.
