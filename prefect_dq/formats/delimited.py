@@ -2,6 +2,7 @@
 
 import csv
 import re
+import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from itertools import islice
 from typing import Any
@@ -147,8 +148,10 @@ class DelimitedFile:
             with pd.read_csv(path, **options | chunking) as chunks:
                 yield from chunks
         else:
+            # pandas types a long file part by part, which can leave both 1 and "1" in a column. That is mended here, so
+            # its warning is silenced for this module alone. `catch_warnings` would undo other threads' filters.
+            warnings.filterwarnings("ignore", category=pd.errors.DtypeWarning, module=re.escape(__name__))
             frame = pd.read_csv(path, **options)
-            # pandas types a long file part by part, which can leave both 1 and "1" in a column.
             objects = (frame.iloc[:, at] for at, kind in enumerate(frame.dtypes) if pd.api.types.is_object_dtype(kind))
             mixed = any(pd.api.types.infer_dtype(column).startswith("mixed") for column in objects)
             yield pd.read_csv(path, **options | {"low_memory": False}) if mixed else frame

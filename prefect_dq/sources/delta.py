@@ -145,6 +145,8 @@ class Delta(LakeTable):
             yield file, vector["cardinality"] if vector else 0
 
     def _live_parts(self, described: Sequence[pa.Field]) -> list[Part]:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
         from deltalake.fs import DeltaStorageHandler
         from pyarrow.fs import FileSelector
 
@@ -153,6 +155,12 @@ class Delta(LakeTable):
         sizes = {one.path: one.size for one in store.get_file_info_selector(FileSelector("", recursive=True))}
         if any(sizes.get(file.path) != file.size for file, _ in listed):
             raise FileNotFoundError
+        # A converted file's log gives unsigned integers past the signed range as negative ones.
+        for file, _ in listed:
+            if any(isinstance(told.greatest, int) and told.greatest < 0 for told in file.columns.values()):
+                with store.open_input_file(file.path) as stream:
+                    if any(map(pa.types.is_unsigned_integer, pq.read_schema(stream).types)):
+                        raise ValueError("The log's bounds are not those of this file.")
         if any(deleted for _, deleted in listed):
             self._table.deletion_vectors()  # fails if one is lost
         return [live_part(file, deleted) for file, deleted in listed]

@@ -65,6 +65,9 @@ def find_files(path: str, credentials: object, is_outside_tables: bool = False) 
             if any(entry.key.startswith(root) for entry, _ in found):
                 raise _in_a_table(folder.child(root), "_delta_log" if match["delta"] else "metadata")
         _require_outside_tables(folder, [entry for entry, _ in found], itself=folder is not location)
+        for entry, file in found:
+            if file.local_path and not entry.size and not file.exists():  # reading a pipe might never end
+                raise SourceError(f"{file} is a broken link or a pipe. Restore the file, or leave it out with a glob.")
         return found
     raise NotFound(f"There is no data file at {location}. Check the name; to match the start of a name, end it with *.")
 

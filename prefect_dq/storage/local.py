@@ -174,5 +174,8 @@ def _walk(folder: Path, above: str, enters: FolderTest, start: str, ancestors: f
                 if enters(key):
                     yield from _walk(Path(item), f"{key}/", enters, start, ancestors | {real})
             elif key.startswith(start) and not item.name.startswith(OURS):
-                with suppress(FileNotFoundError):  # deleted since the folder was read
+                try:
                     yield _entry(key, Path(item).stat())  # on Windows, the item's own has no inode and may be stale
+                except FileNotFoundError:  # deleted since the folder was read, or else a link to data that is missing
+                    if Path(item).is_symlink():
+                        yield Entry(key, 0, datetime.fromtimestamp(0, UTC), "")

@@ -282,6 +282,11 @@ def test_nulls_that_no_footer_counted_are_found_in_a_converted_table(tmp_path, v
     assert judged(converted(tmp_path, [value, None], **options), not_null()) == ["failed:1"]
 
 
-def test_bounds_in_the_wrong_order_pass_nothing(tmp_path):
+@pytest.mark.parametrize("values", [pa.array([1, 2**32 - 1], pa.uint32()), pa.array([2**64 - 1], pa.uint64())])
+def test_unsigned_bounds_that_were_taken_for_signed_pass_nothing(tmp_path, values):
     with pytest.raises(SourceError):
-        report_on(converted(tmp_path, pa.array([1, 2**32 - 1], pa.uint32())), between(max_value=5))
+        report_on(converted(tmp_path, values), between(max_value=5))
+
+
+def test_negative_bounds_are_believed_of_signed_integers(tmp_path):
+    assert judged(converted(tmp_path, [-2, -1]), between(max_value=5)) == ["log passed"]

@@ -170,7 +170,7 @@ def test_a_declared_asset_is_typed_as_gx_would(save):
     assert read_frame(FileData(save(CLEAN), "csv", declared=True))["zip"].tolist() == [1234, 94110]
 
 
-@pytest.mark.filterwarnings("ignore::pandas.errors.DtypeWarning")
+@pytest.mark.filterwarnings("error::pandas.errors.DtypeWarning")
 def test_a_late_value_types_its_whole_column(save):
     frame = fetch_data.fn(save("code,mixed\n" + "1,1\n" * 300_000 + "01,x\n"))
     assert frame.iloc[[0, -1]].to_numpy().tolist() == [["1", "1"], ["01", "x"]]
