@@ -1,14 +1,16 @@
 """The range in which a measure is expected to lie: its cycles, its trend and its level, give or take its scatter."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from itertools import chain, groupby, pairwise
 from statistics import median
 from typing import Any, NamedTuple
 
-from prefect_dq.engine.cycles import Cycle, Series, by_slot, departures, pace, possible_cycles, without
 from prefect_dq.model.report.text import counted
+
+Series = dict[int, float]  # values by the positions of their runs, oldest first
 
 LOOKS_BACK = 400  # earlier points beyond these are never read
 
@@ -16,6 +18,9 @@ _COUNTS = ("rows", "distinct_count")
 _AVERAGES = ("mean", "median", "stdev", "null_rate")  # which chance moves more in fewer rows
 _YOUNG = 100  # a history of fewer runs is known from its start
 _HOURS = 200  # runs that are searched for cycles where there are several a day: over a week of hourly ones
+_HOUR, _DAY = 3_600, 86_400
+_AT_ONCE = 240  # seconds; runs that follow each other faster are a loop, or a retry
+_LEAST_REPEATS = 8
 _FEW_ROWS = 200
 _LEAST_CHANGE_IN_NULL_RATE = 0.01
 _TENTH, _FIFTH, _THIRD = (-math.log(1 - 1 / parts) for parts in (10, 5, 3))
@@ -40,6 +45,15 @@ class Band(NamedTuple):
 
 class Unjudged(NamedTuple):
     reason: str
+
+
+class _Cycle(NamedTuple):
+    name: str  # "hour", "weekday", or "place" among seven runs
+    slots: Sequence[int]  # of each run, ending with the present one
+    runs: int  # in one turn
+
+    def like_now(self, positions: Iterable[int]) -> list[int]:
+        return [at for at in positions if self.slots[at] == self.slots[-1]]
 
 
 class _Scale(NamedTuple):
@@ -85,11 +99,11 @@ class _Forecast:
         # What turns the logarithm of a ratio into a distance on the scale.
         self._unit = abs(median(normal.values())) if self._scale is _SIGNED else 1
         times = [point.time.replace(tzinfo=None) for point in points if point.time]
-        self._times = times if len(times) == len(points) and pace(times) else []
-        self._cycles = possible_cycles(self._times, len(points))
+        self._times = times if len(times) == len(points) and _pace(times) else []
+        self._cycles = _possible_cycles(self._times, len(points))
         self._why: dict[str, Any] = {}
         self._effect = 0.0  # of the cycles on the last point
-        self._precedents: list[tuple[Cycle, float]] = []  # values that may yet prove to be a cycle's
+        self._precedents: list[tuple[_Cycle, float]] = []  # values that may yet prove to be a cycle's
         for cycle in self._cycles:
             series = self._less_cycle(cycle, series)
         series = _last(arguments["window"], series)
@@ -117,36 +131,36 @@ class _Forecast:
             return Unjudged("It is unlike the other hours, but no good run has fallen in this hour of the day yet.")
         return None
 
-    def _is_new(self, cycle: Cycle) -> bool:
+    def _is_new(self, cycle: _Cycle) -> bool:
         """Whether the last point's slot did not come before today. In a young history, its failures do not count."""
         seen = self._normal if self._now < _YOUNG else range(self._now)[-_HOURS:]
         return all(self._times[at].date() == self._times[-1].date() for at in cycle.like_now(seen))
 
-    def _less_cycle(self, cycle: Cycle, series: Series) -> Series:
+    def _less_cycle(self, cycle: _Cycle, series: Series) -> Series:
         kept = _last(_HOURS if self._cycles[0].name == "hour" else 2 * self._arguments["window"], series)
         if cycle is self._cycles[0]:
             kept = dict(sorted((kept | self._recurring(cycle)).items()))
-        apart = departures(kept, cycle)
+        apart = _departures(kept, cycle)
         alike = cycle.like_now(kept)
         if self._now < _YOUNG and len(alike) in ((1, 2) if self._times else (2,)):
             self._precedents += [(cycle, kept[at] + self._effect) for at in alike]
         # The days of a first week differ from each other without being a cycle.
         is_first_week = cycle is not self._cycles[0] and self._now < _YOUNG and not alike
-        if is_first_week or (rest := without(cycle, kept, apart)) is None:
+        if is_first_week or (rest := _without_cycle(cycle, kept, apart)) is None:
             return series
         if alike:
             self._effect += median(apart[at] for at in alike)
             self._why[cycle.name] = cycle.slots[-1]
         return rest
 
-    def _recurring(self, cycle: Cycle) -> Series:
+    def _recurring(self, cycle: _Cycle) -> Series:
         """Failures that are a slot's nature: they were among its first, were alike, and other runs passed since."""
         if self._now >= _YOUNG or len(self._normal) == self._now:
             return {}
         every = {at: self._scale.to(self._points[at].value) for at in range(max(self._normal) + 1)}
         return {
             at: every[at]
-            for first in (positions[:3] for positions in by_slot(every, cycle))
+            for first in (positions[:3] for positions in _by_slot(every, cycle))
             for at in first
             if at not in self._normal and not all(other in self._normal for other in first[:2])
             if any(other != at and abs(every[other] - every[at]) < _THIRD * self._unit for other in first)
@@ -171,7 +185,9 @@ class _Forecast:
             self._why |= {"growth": now / before - 1} if is_ratio else {"step": now - before}
             # The trend may have paused since the last good run, or gone on while no run came.
             runs = self._now - max(series)
-            due = (self._times[-1] - self._times[max(series)]).total_seconds() / pace(self._times) if self._times else 0
+            due = (
+                (self._times[-1] - self._times[max(series)]).total_seconds() / _pace(self._times) if self._times else 0
+            )
             levels.append(levels[0] - math.copysign(min(abs(slope) * runs, _TENTH * self._unit), slope))
             levels.append(levels[0] + max(slope, 0) * max(due - runs, 0))
         return levels, errors
@@ -315,3 +331,63 @@ def _stalled(earlier: Sequence[Point], now: Point, found: Band) -> Band | None:
         above = math.nextafter(now.value, math.inf)
         return Band(above, max(found.high, above), {"stalled": "changed"})
     return None
+
+
+# Daily and weekly cycles, as what each hour or weekday adds to the values around it.
+
+
+def _pace(times: Sequence[datetime]) -> float:
+    """The usual seconds between runs, or 0 where they came too fast for their times to mean anything."""
+    gap = median((later - one).total_seconds() for one, later in pairwise(times[-30:]))
+    return gap if gap >= _AT_ONCE else 0
+
+
+def _possible_cycles(times: Sequence[datetime], runs: int) -> list[_Cycle]:
+    """Those that runs at these times could show. Without times, they go by their order."""
+    if not times:
+        return [_Cycle("place", [at % 7 for at in range(runs)], 7)]
+    gap = _pace(times)
+    if gap > 4 * _DAY:
+        return []
+    # A run in a loop says nothing of the weekday on which the loop ran.
+    weekdays = [-1 if (later - one).total_seconds() < _AT_ONCE else one.weekday() for one, later in pairwise(times)]
+    weekdays.append(times[-1].weekday())
+    days = len(set(weekdays) - {-1})
+    if gap > _DAY * 2 / 3:
+        return [_Cycle("weekday", weekdays, days)]
+    # Runs that are due on the hour start a little early or late.
+    hours = [(time.hour + (time.minute >= 55)) % 24 for time in times]
+    a_day = min(len(set(hours)) * max(round(_HOUR / gap), 1), round(_DAY / gap))
+    return [_Cycle("hour", hours, a_day), _Cycle("weekday", weekdays, a_day * days)]
+
+
+def _by_slot(series: Series, cycle: _Cycle) -> list[list[int]]:
+    positions = defaultdict(list)
+    for at in series:
+        positions[cycle.slots[at]].append(at)
+    return list(positions.values())
+
+
+def _departures(series: Series, cycle: _Cycle) -> Series:
+    """How far each value lies from the median of the turn around it, which a trend does not change."""
+    values = list(series.values())
+    last = max(len(values) - cycle.runs, 0)
+    middles = [median(values[start : start + cycle.runs]) for start in range(last + 1)]
+    return {at: series[at] - middles[min(max(place - cycle.runs // 2, 0), last)] for place, at in enumerate(series)}
+
+
+def _without_cycle(cycle: _Cycle, series: Series, apart: Series) -> Series | None:
+    """The series less the cycle, if that is plain. No value explains itself, so chance makes no cycle."""
+    effects = {
+        at: median([apart[other] for other in positions if other != at])
+        for positions in _by_slot(series, cycle)
+        if len(positions) > 1
+        for at in positions
+    }
+    if len(effects) < max(_LEAST_REPEATS, len(series) / 2):
+        return None
+    before, after = sum(abs(apart[at]) for at in effects), sum(abs(apart[at] - effects[at]) for at in effects)
+    # The fewer the runs, the more of their scatter a cycle must explain.
+    if after >= before * (0.9 - 5 / len(effects)):
+        return None
+    return {at: value - effects[at] for at, value in series.items() if at in effects}

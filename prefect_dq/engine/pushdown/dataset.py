@@ -260,6 +260,11 @@ def require_dates(key: PartitionKey, kind: Kind) -> None:
         raise CannotEvaluate(f"{key.column!r} holds no dates, so it has no {key.part}. Choose a date column.")
 
 
+def is_sample_of_query(metric: Metric) -> bool:
+    """Whether the first rows of a user's query will do."""
+    return metric.name == "unexpected_rows_query.table" and not metric.arguments.get("fetch_all")
+
+
 def require_few(rows: Sized) -> None:
     """For the rows of a user's query, fetched to one past the limit."""
     if len(rows) > limits.COMPARED_ROWS:

@@ -1,22 +1,26 @@
 """Says where the bad rows are, with one read for a sample and one for exact counts, whatever has failed."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from attrs import evolve
+from attrs import evolve, frozen
 
 from prefect_dq.engine.outcome import Access, Outcome
-from prefect_dq.engine.pushdown.dataset import ROWS, Dataset, Key
-from prefect_dq.engine.pushdown.marks import BAD, GOOD, Failed, Marks, Shares, Tally
-from prefect_dq.engine.pushdown.run import Findings
+from prefect_dq.engine.pushdown.dataset import ROWS, Dataset, Key, Totals
+from prefect_dq.engine.pushdown.foreign_keys import RemoteKey
+from prefect_dq.engine.pushdown.run import Findings, Prepared
 from prefect_dq.engine.segments import Candidate, Count, Where, choose, may_explain, summed
 from prefect_dq.engine.segments.search import BAD_ROWS, OTHER_ROWS, PARTITIONS_APART, Failure, propose
 from prefect_dq.model.kinds import NUMBERS, TIMES, Cell, Kind
 
+IGNORED, GOOD, BAD = range(3)  # what a check made of a row
+LONGEST_TEXT = 101  # too long for a category, so the rest of a text need not be fetched
 # With these, the counts fit one statement in every database.
 _MOST_FAILURES = 100
 _MOST_CANDIDATES = 100
@@ -25,7 +29,50 @@ _MOST_COLUMNS = 800
 _FULLY_SAMPLED = 20  # more failures than so many get fewer rows each
 _MOST_WASTE = 10  # how many times larger a sample may be for its rows from partitions that passed
 
+
+@frozen(eq=False)
+class Failed:
+    """A row-level check that failed in some partition."""
+
+    position: int
+    plan: Prepared | RemoteKey
+    counts: Mapping[Key, Count]  # of the partitions in which it failed
+    passing: Mapping[Key, Count]  # of the others
+
+
+Shares = Mapping[tuple[Failed, int], float]  # to sample, of the rows that have this mark from this failure
 _Candidates = Mapping[Failed, Sequence[Candidate]]
+
+
+class Tally(NamedTuple):
+    """Counts the rows of a segment that have this mark, or a worse one, from each of these failures."""
+
+    failures: tuple[Failed, ...]
+    mark: int
+    where: Where = ()
+
+
+class Marks(ABC):
+    """What a backend provides: the rows of some partitions, each with a mark from every failure that was added."""
+
+    def __init__(self, partitions: Sequence[Key]) -> None:
+        self.partitions = partitions  # if a filter cannot list them, the others' rows are there too
+
+    @abstractmethod
+    def add(self, failed: Failed, totals: Totals) -> None:
+        """Reads no data. Raises for a check that is no test of each row."""
+
+    @abstractmethod
+    def sample(self, columns: Sequence[str], shares: Shares) -> Iterable[Sequence[Cell]]:
+        """Rows drawn at random, each with the first share that applies to it.
+
+        A row gives its partition, those failures' marks and its cells. A time comes as microseconds since 1970, and a
+        cell of an unusual type as empty text.
+        """
+
+    @abstractmethod
+    def counts(self, tallies: Sequence[Tally]) -> Iterable[Sequence[Cell]]:
+        """Each partition that has a bad row, followed by its tallies. Only bad rows and those of segments count."""
 
 
 def explained(

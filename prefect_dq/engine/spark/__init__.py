@@ -38,9 +38,7 @@ from prefect_dq.engine.row_rule import BROKEN_ROWS, JUDGED_ROWS, RULE_METRIC
 from prefect_dq.engine.spark.columns import Operand, SparkTranslation, as_frames_hold_it, fields_of, kind_of
 from prefect_dq.engine.spark.foreign_keys import SparkKey
 from prefect_dq.engine.spark.marks import SparkMarks
-from prefect_dq.engine.spark.metrics import RULES, SET_COUNTS, TOTALS, Total
-from prefect_dq.engine.spark.queries import queried
-from prefect_dq.engine.spark.ranks import RANKED, Quantiles, ranked
+from prefect_dq.engine.spark.metrics import RANKED, RULES, SET_COUNTS, TOTALS, Quantiles, Total, queried, ranked
 from prefect_dq.engine.spark.violations import (
     IN_ORDER,
     UNIQUE,
@@ -65,7 +63,6 @@ _NAMING_COLUMNS = {
     "expect_table_columns_to_match_ordered_list": "column_list",
     "expect_table_columns_to_match_set": "column_set",
 }
-_QUERY_FIELDS = {"col": "column", "column_A": "column_A", "column_B": "column_B"}
 
 Plan = Total | Quantiles | Repeats
 
@@ -336,7 +333,7 @@ class _SparkScope(Scope):
             return total.finish(self._rows.agg(total.expression).collect()[0][0])
         if name in RANKED:
             return Quantiles.of(metric, *operands(metric)).among(self._rows)
-        return self._query(metric) if metric.is_query else super().compute(metric)
+        return queried(metric, self._rows, self._dataset.parameters) if metric.is_query else super().compute(metric)
 
     def _samples(self, metric: Metric, key: Sequence[str]) -> Samples:
         """GX's own job, which would select no key."""
@@ -357,30 +354,6 @@ class _SparkScope(Scope):
         if "column" in metric.domain:
             unexpected = operands[0].column.isNotNull() & unexpected
         return metric.as_condition(unexpected)
-
-    def _query(self, metric: Metric) -> object:
-        """GX would keep 200 rows, and put the batch in one view of the session, where threads read each other's."""
-        with queried(_filled_in(metric), self._rows, self._dataset.parameters) as rows:
-            if metric.name.endswith(".row_count"):
-                return rows.count()
-            is_sample = metric.name == "unexpected_rows_query.table" and not metric.arguments.get("fetch_all")
-            found = rows.limit(gx.MAX_RESULT_RECORDS if is_sample else limits.COMPARED_ROWS + 1).collect()
-        require_few(found)
-        return [row.asDict() for row in found]
-
-
-def _filled_in(metric: Metric) -> str:
-    """The metric's query as a template whose only field is `{batch}`."""
-    given = metric.arguments
-    fields = {f"col_{number}": name for number, name in enumerate(given.get("columns") or (), 1)}
-    fields |= {name: given[key] for name, key in _QUERY_FIELDS.items() if key in given}
-    fields |= {**(given.get("template_dict") or {}), "batch": "\0"}
-    query: str = given[metric.query_argument]
-    try:
-        query = query.format(**fields)
-    except (LookupError, ValueError):  # it has braces of its own, such as a regex's {5}
-        query = re.sub(r"\{(\w+)\}", lambda field: str(fields.get(field[1], field[0])), query)
-    return query.strip().removesuffix(";").replace("{", "{{").replace("}", "}}").replace("\0", "{batch}")
 
 
 def _read(frame: DataFrame) -> list[Row]:

@@ -4,7 +4,8 @@ GX's own pass a null in a comparison, take it for 0 in a sum, round large intege
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache, partial, reduce
 from itertools import combinations
@@ -12,11 +13,21 @@ from operator import add, and_, or_
 from typing import Any, NamedTuple
 
 import pandas as pd
-from pyspark.sql import Column, Row, Window, functions, types
+from pyspark.sql import Column, DataFrame, Row, Window, functions, types
 
+from prefect_dq.compat import gx
+from prefect_dq.compat.gx_metrics import Metric
 from prefect_dq.engine.conditions import COMPARISONS
-from prefect_dq.engine.pushdown.dataset import as_gx_reads
-from prefect_dq.engine.spark.columns import Operand, search
+from prefect_dq.engine.pushdown.dataset import (
+    QUANTILE_RANKS,
+    Key,
+    as_gx_reads,
+    is_sample_of_query,
+    quantiles_asked,
+    require_few,
+)
+from prefect_dq.engine.spark.columns import Operand, aliased, search
+from prefect_dq.model import limits
 from prefect_dq.model.errors import CannotEvaluate
 from prefect_dq.model.kinds import (
     LARGEST_EXACT_FLOAT,
@@ -27,6 +38,7 @@ from prefect_dq.model.kinds import (
     sort_of,
     times_meant,
 )
+from prefect_dq.sources.query_parameters import Parameters, marked, require_no_nulls, without_values
 
 
 def _all(tests: Iterable[Column]) -> Column:
@@ -130,7 +142,7 @@ class Total(NamedTuple):
     finish: Callable[[Any], object]
 
 
-def as_number(x: Operand, value: Any) -> object:
+def _as_number(x: Operand, value: Any) -> object:
     if isinstance(value, Decimal):
         return round(value) if abs(value) > LARGEST_EXACT_FLOAT else float(value)
     if isinstance(value, float) and math.isnan(value):
@@ -140,13 +152,13 @@ def as_number(x: Operand, value: Any) -> object:
 
 def _sum(x: Operand) -> Total:
     is_whole = x.kind in ("integer", "boolean")
-    return Total(functions.sum(x.exact()), lambda total: int(total) if is_whole and total else as_number(x, total))
+    return Total(functions.sum(x.exact()), lambda total: int(total) if is_whole and total else _as_number(x, total))
 
 
 def _mean(x: Operand) -> Total:
     """Spark's own mean of decimals has only four more digits than they do."""
     parts = functions.struct(functions.sum(x.exact()), functions.count(x.column))
-    return Total(parts, lambda found: as_number(x, found[0] / found[1]) if found[1] else None)
+    return Total(parts, lambda found: _as_number(x, found[0] / found[1]) if found[1] else None)
 
 
 def _end(name: str, x: Operand) -> Total:
@@ -172,7 +184,7 @@ TOTALS: dict[str, Callable[[Operand], Total]] = {
     "column.max": partial(_end, "max"),
     "column.sum": _sum,
     "column.mean": _mean,
-    "column.standard_deviation": lambda x: Total(functions.stddev_samp(x.exact()), partial(as_number, x)),
+    "column.standard_deviation": lambda x: Total(functions.stddev_samp(x.exact()), partial(_as_number, x)),
 }
 
 
@@ -189,3 +201,104 @@ SET_COUNTS: dict[str, Callable[..., Total]] = {
     "column.distinct_values.not_in_set.count": _strangers,
     "column.distinct_values.missing_from_column.count": _absentees,
 }
+
+
+# Exact medians and quantiles: those of all columns and partitions come from one sort.
+
+RANKED = ("column.median", "column.quantile_values")
+
+
+class Ranked(NamedTuple):
+    """How many values a partition has, and those at the ranks that are asked for."""
+
+    total: int
+    at: dict[int, Any]
+
+
+class Quantiles(NamedTuple):
+    name: str
+    x: Operand
+    shares: Sequence[float]
+    method: str
+    is_median: bool = False
+
+    @classmethod
+    def of(cls, metric: Metric, x: Operand) -> "Quantiles":
+        x.exact()  # which refuses all but numbers
+        [name] = metric.columns
+        if metric.name == "column.median":
+            return cls(name, x, [0.5], "midpoint", is_median=True)
+        return cls(name, x, *quantiles_asked(metric))
+
+    def among(self, rows: DataFrame) -> object:
+        """For these rows alone."""
+        return self.finish(ranked(rows, [], [self.x.column], self.shares).get(((), 0)))
+
+    def finish(self, found: Ranked | None) -> object:
+        values = [self._at(share, found) if found else None for share in self.shares]
+        return values[0] if self.is_median else values
+
+    def _at(self, share: float, found: Ranked) -> object:
+        position = QUANTILE_RANKS[self.method](share * (found.total - 1))
+        low, high, part = found.at[math.floor(position)], found.at[math.ceil(position)], position % 1
+        weight = Decimal(part) if self.x.kind == "decimal" else part
+        return _as_number(self.x, low if low == high else low * (1 - weight) + high * weight)
+
+
+def ranked(
+    rows: DataFrame, keys: Sequence[Column], series: Sequence[Column], shares: Sequence[float]
+) -> Mapping[tuple[Key, int], Ranked]:
+    """By partition and position in `series`, where there are values. Each series keeps its type in its own column."""
+    key_names, names = [f"key_{at}" for at in range(len(keys))], [f"value_{at}" for at in range(len(series))]
+    number = functions.col("number")
+    present = functions.array(*(functions.when(values.isNotNull(), at) for at, values in enumerate(series)))
+    stacked = rows.select(*aliased([*keys, *series], [*key_names, *names]), functions.explode(present).alias("number"))
+    own = (functions.when(number == at, functions.col(name)).alias(name) for at, name in enumerate(names))
+    in_order = Window.partitionBy(*key_names, number).orderBy(*names)
+    whole = in_order.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing)
+    places = {"rank": functions.row_number().over(in_order) - 1, "total": functions.count("*").over(whole)}
+    counted = stacked.where(number.isNotNull()).select(*key_names, number, *own).withColumns(places)
+    rank, last = functions.col("rank"), functions.col("total") - 1
+    near = (functions.abs(rank - last * share) <= 1 for share in set(shares))
+    found: dict[tuple[Key, int], Ranked] = {}
+    for row in counted.where(_any(near)).collect():
+        place = tuple(row[: len(keys)]), row["number"]
+        found.setdefault(place, Ranked(row["total"], {})).at[row["rank"]] = row[names[row["number"]]]
+    return found
+
+
+# A suite's own query, with values bound to its parameters.
+
+_QUERY_FIELDS = {"col": "column", "column_A": "column_A", "column_B": "column_B"}
+_QUOTED = re.compile(r"""\b[rR]'[^']*'|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|--[^\n]*|/\*.*?\*/""", re.DOTALL)
+
+
+def queried(metric: Metric, batch: DataFrame, parameters: Parameters) -> object:
+    """GX would keep 200 rows, and put the batch in one view of the session, where threads read each other's."""
+    query = marked(_filled_in(metric), parameters, _QUOTED)
+    require_no_nulls(query, parameters)
+    try:
+        rows = batch.sparkSession.sql(f"SELECT * FROM ({query.text}\n)", query.values or None, batch=batch)
+        if metric.name.endswith(".row_count"):
+            return rows.count()
+        found = rows.limit(gx.MAX_RESULT_RECORDS if is_sample_of_query(metric) else limits.COMPARED_ROWS + 1).collect()
+    except Exception as error:
+        if not query.values:
+            raise
+        raise RuntimeError(without_values(str(error), query.values.values())) from None
+    require_few(found)
+    return [row.asDict() for row in found]
+
+
+def _filled_in(metric: Metric) -> str:
+    """The metric's query as a template whose only field is `{batch}`."""
+    given = metric.arguments
+    fields = {f"col_{number}": name for number, name in enumerate(given.get("columns") or (), 1)}
+    fields |= {name: given[key] for name, key in _QUERY_FIELDS.items() if key in given}
+    fields |= {**(given.get("template_dict") or {}), "batch": "\0"}
+    query: str = given[metric.query_argument]
+    try:
+        query = query.format(**fields)
+    except (LookupError, ValueError):  # it has braces of its own, such as a regex's {5}
+        query = re.sub(r"\{(\w+)\}", lambda field: str(fields.get(field[1], field[0])), query)
+    return query.strip().removesuffix(";").replace("{", "{{").replace("}", "}}").replace("\0", "{batch}")

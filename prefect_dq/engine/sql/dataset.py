@@ -32,12 +32,12 @@ from prefect_dq.engine.pushdown.dataset import (
 )
 from prefect_dq.engine.row_rule import JUDGED_ROWS
 from prefect_dq.engine.sql.columns import Columns, SqlTranslation, day_in_utc
+from prefect_dq.engine.sql.distribution import Counts, question_of, value_counts
 from prefect_dq.engine.sql.queries import Comparisons
 from prefect_dq.engine.sql.samples import Search, add_samples
 from prefect_dq.engine.sql.scope import SqlScope
 from prefect_dq.engine.sql.statements import Grouped
 from prefect_dq.engine.sql.totals import Duplicates, Plan, Total, fused, scan, total_of, violation_of
-from prefect_dq.engine.sql.value_counts import Counts, question_of, value_counts
 from prefect_dq.model import limits
 from prefect_dq.model.errors import CannotEvaluate
 from prefect_dq.model.kinds import (

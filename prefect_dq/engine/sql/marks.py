@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from prefect_dq.dialects.base import ONE, ZERO
 from prefect_dq.dialects.server import Rows, Select, Sql
 from prefect_dq.engine.pushdown.dataset import Key, Totals
-from prefect_dq.engine.pushdown.marks import BAD, GOOD, IGNORED, LONGEST_TEXT, Failed, Marks, Shares, Tally
+from prefect_dq.engine.pushdown.explanation import BAD, GOOD, IGNORED, LONGEST_TEXT, Failed, Marks, Shares, Tally
 from prefect_dq.engine.pushdown.run import Prepared
 from prefect_dq.engine.row_rule import JUDGED_ROWS
 from prefect_dq.engine.segments import Is, NotNull, OnDay, Test, Within

@@ -15,7 +15,7 @@ from prefect_dq.compat.gx_metrics import AllRows, Metric, SqlEngine
 from prefect_dq.dialects import Dialect
 from prefect_dq.dialects.server import Rows, Select
 from prefect_dq.engine.outcome import Outcome
-from prefect_dq.engine.pushdown.dataset import Scope, require_few
+from prefect_dq.engine.pushdown.dataset import Scope, is_sample_of_query, require_few
 from prefect_dq.model import limits
 from prefect_dq.model.errors import CannotEvaluate, SourceError
 from prefect_dq.sources import Source
@@ -34,8 +34,7 @@ def query_metric(
     metric: Metric, scope: Scope, batch: Select, snapshot: Snapshot, parameters: Parameters = NO_PARAMETERS
 ) -> object:
     """`batch` selects the rows that `{batch}` stands for, with the columns as the table has them."""
-    dialect = snapshot.dialect
-    is_sample = metric.name == "unexpected_rows_query.table" and not metric.arguments.get("fetch_all")
+    dialect, is_sample = snapshot.dialect, is_sample_of_query(metric)
 
     def execute(statement: Select | sa.TextClause) -> Rows | AllRows:
         if not isinstance(statement, sa.TextClause):

@@ -18,16 +18,14 @@ from prefect_dq.compat.gx_metrics import Domain, Metric, SqlEngine, with_conditi
 from prefect_dq.dialects.server import Rows, Select, Sql
 from prefect_dq.engine.conditions import Condition
 from prefect_dq.engine.outcome import ColumnNames
-from prefect_dq.engine.places import Samples, names_own_key
+from prefect_dq.engine.places import Place, Samples, names_own_key
 from prefect_dq.engine.pushdown.dataset import Key, Known, Scope
 from prefect_dq.engine.row_rule import BROKEN_ROWS, JUDGED_ROWS
-from prefect_dq.engine.sql import order
 from prefect_dq.engine.sql.columns import Columns
 from prefect_dq.engine.sql.corrections import Clause, bindable, corrected
-from prefect_dq.engine.sql.places import SampleKeys
+from prefect_dq.engine.sql.distribution import Counts, Ordered, ordered_of, read_ranks
 from prefect_dq.engine.sql.queries import Comparisons, query_metric
-from prefect_dq.engine.sql.statements import Grouped
-from prefect_dq.engine.sql.value_counts import Counts
+from prefect_dq.engine.sql.statements import Grouped, labelled
 from prefect_dq.model.errors import NeedsGx
 from prefect_dq.model.kinds import ISO_TIME, NUMBERS, TIMES, Kind, fit, kind_of_value
 from prefect_dq.sources.sql_snapshot import Snapshot
@@ -61,6 +59,24 @@ class Whole(Protocol):
     def rows_of(self, statement: sa.Executable) -> Rows: ...
 
     def value_counts(self, metric: Metric, condition: Condition | None) -> Counts | None: ...
+
+
+class _SampleKeys:
+    """Adds a key to the statement with which GX fetches samples. GX gets its own columns, and `places` the others."""
+
+    def __init__(self, key: Sequence[str]) -> None:
+        self._key = key
+        self.places: list[Place] = []
+
+    def fetch(self, execute: Callable[[Select], Rows], statement: Select) -> Rows:
+        width = len(statement.selected_columns)
+        key: list[Sql] = [sa.column(name) for name in self._key]
+        try:
+            found = execute(statement.add_columns(*labelled(key, "dq_key"))).freeze()
+        except sa.exc.SQLAlchemyError:  # a custom metric may select from rows that lack the key
+            return execute(statement)
+        self.places = [dict(zip(self._key, row[width:], strict=True)) for row in found()]
+        return found().columns(*range(width))
 
 
 class SqlScope(Scope):
@@ -123,7 +139,7 @@ class SqlScope(Scope):
         if not metric.is_core:
             return super().compute(metric)
         if metric.domain.keys() - {"batch_id"} == {"column"} and self.key is not None:
-            if ordered := order.ordered(metric, sa.true(), self._columns):
+            if ordered := ordered_of(metric, sa.true(), self._columns):
                 return self._ordered(ordered, metric.domain["column"])
             if (counts := self._dataset.value_counts(metric, self.condition)) is not None:
                 return metric.compute(self._answering(counts[self.key]), self.inputs(metric))
@@ -138,7 +154,7 @@ class SqlScope(Scope):
         # GX would have the driver fetch every failing row, and then keep the first few.
         limit = gx.MAX_RESULT_RECORDS if wanted["result_format"] == "COMPLETE" else None
         key = self._dataset.row_key() if metric.name.endswith("_values") and not names_own_key(wanted) else ()
-        keys = SampleKeys(key) if key else None
+        keys = _SampleKeys(key) if key else None
         values = metric.compute(self._engine(self._rows, limit, keys), self.inputs(metric))
         return Samples(values, keys.places) if keys else values
 
@@ -175,12 +191,12 @@ class SqlScope(Scope):
         )
         return [test for test in tests if test is not None]
 
-    def _ordered(self, ordered: order.Ordered, name: str) -> object:
+    def _ordered(self, ordered: Ordered, name: str) -> object:
         """For one that only the data shows a need for, or once the shared statement has failed."""
         rows = self.value(Metric.named("table.row_count", self.engine))
         count = int(rows - (self._of_column("column_values.nonnull.unexpected_count", name) or 0))
         alone = Grouped(self._select(), [], [], self._columns.dialect, self._dataset.rows_of)
-        return ordered.result(count, order.read(alone, {ordered: {(): count}}).get(ordered, {}).get((), {}))
+        return ordered.result(count, read_ranks(alone, {ordered: {(): count}}).get(ordered, {}).get((), {}))
 
     def _answering(self, rows: Sequence[object]) -> SqlEngine:
         """GX gets these rows in answer to its statement, and makes its metric of them."""
@@ -208,7 +224,7 @@ class SqlScope(Scope):
             rows = rows.where(self._dataset.within(self.key))
         return rows.where(self._dataset.matches(self.condition)) if self.condition else rows
 
-    def _engine(self, rows: Select, limit: int | None = None, keys: SampleKeys | None = None) -> SqlEngine:
+    def _engine(self, rows: Select, limit: int | None = None, keys: _SampleKeys | None = None) -> SqlEngine:
         dataset, snapshot = self._dataset, self._dataset.snapshot
 
         def execute(statement: Select) -> Rows:

@@ -13,12 +13,11 @@ from prefect_dq.compat.gx_metrics import Domain, Metric
 from prefect_dq.dialects.base import ONE
 from prefect_dq.dialects.server import Select, Sql
 from prefect_dq.engine.pushdown.dataset import ROWS, Key, Slot, Totals, around_failures, as_gx_reads
-from prefect_dq.engine.sql import order
 from prefect_dq.engine.sql.columns import Columns, is_bare_column
 from prefect_dq.engine.sql.corrections import rewritten
+from prefect_dq.engine.sql.distribution import OUTLIERS, Ordered, finite, is_in_set, ordered_of, read_ranks
 from prefect_dq.engine.sql.scope import SqlScope
 from prefect_dq.engine.sql.statements import Grouped, batches, constant, labelled
-from prefect_dq.engine.sql.value_counts import is_in_set
 from prefect_dq.model import limits
 from prefect_dq.model.errors import NeedsGx
 
@@ -93,7 +92,7 @@ class Spread:
 class Ranks:
     """An order statistic. The rows less the nulls are the values that it ranks."""
 
-    ordered: order.Ordered
+    ordered: Ordered
     rows: Metric
     nulls: Metric
 
@@ -125,10 +124,10 @@ def total_of(metric: Metric, matching: Sql, planner: SqlScope, columns: Columns)
         counted = _all(matching, columns.on_relation(~among if "not_in_set" in name else among))
         found = sa.func.count(sa.distinct(sa.case((counted, columns.distinct(column)))))
         return Total(metric, found if "not_in_set" in name else len(listed) - found)
-    if name and (ordered := order.ordered(metric, matching, columns)):
+    if name and (ordered := ordered_of(metric, matching, columns)):
         nulls = Metric.named("column_values.nonnull.unexpected_count", planner.engine, column=column)
         return Ranks(ordered, Metric.named("table.row_count", planner.engine), nulls)
-    if name == order.OUTLIERS and metric.arguments["method"] == "std":
+    if name == OUTLIERS and metric.arguments["method"] == "std":
         number = only_matching(columns.dialect.as_float(columns.exact(column)))
         deviation = Total(metric, sa.func.stddev_samp(number)) if columns.dialect.has_deviation else Deviation(number)
         return Spread(Total(metric, sa.func.avg(number)), deviation)
@@ -218,7 +217,7 @@ def scan(grouped: Grouped, columns: Columns, wanted: Mapping[Slot, Plan], capped
     for slot in spreads:
         for known in totals.values():
             with suppress(KeyError):
-                mean, deviation = (order.finite(known[_part(slot, name)]) for name in ("mean", "deviation"))
+                mean, deviation = (finite(known[_part(slot, name)]) for name in ("mean", "deviation"))
                 known[slot] = mean, mean, deviation
     ranks = {slot: plan for slot, plan in plans.items() if isinstance(plan, Ranks)}
     values = {slot: plan.ordered.value for slot, plan in ranks.items()}
@@ -257,7 +256,7 @@ def _add_ranks(plans: Mapping[Slot, Ranks], grouped: Grouped, totals: Totals, sl
         plan = plans[slot]
         rows, nulls = (slot[0], plan.rows.key), (slot[0], plan.nulls.key)
         counts[plan.ordered] = {key: int(known[rows] - known[nulls]) for key, known in totals.items()}
-    found = order.read(grouped, counts)
+    found = read_ranks(grouped, counts)
     for slot in slots:
         ordered = plans[slot].ordered
         for key, count in counts[ordered].items():

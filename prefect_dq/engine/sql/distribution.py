@@ -1,4 +1,4 @@
-"""Medians, quantiles and quartiles as pandas finds them, in one statement for all columns and partitions."""
+"""How a column's values are distributed, for all partitions at once: which lie at some ranks, and how many of each."""
 
 import math
 from collections import defaultdict
@@ -12,14 +12,21 @@ from attrs import frozen
 from prefect_dq.compat.gx_metrics import Metric
 from prefect_dq.dialects.base import ONE, ZERO
 from prefect_dq.dialects.server import Sql
-from prefect_dq.engine.pushdown.dataset import QUANTILE_RANKS, Key, quantiles_asked, ranks_around
+from prefect_dq.engine.pushdown.dataset import QUANTILE_RANKS, Key, may_hold, quantiles_asked, ranks_around
 from prefect_dq.engine.sql.columns import Columns
 from prefect_dq.engine.sql.statements import Grouped, constant, labelled
-from prefect_dq.model.kinds import TIMES, Kind, as_written, fit
+from prefect_dq.model.kinds import TIMES, Cell, Kind, as_written, fit
 
 _MEDIAN, _QUANTILES, OUTLIERS = "column.median", "column.quantile_values", "column.outlier_statistics"
+_NOT_IN_SET = "column.distinct_values.not_in_set"
+_OF_ALL_VALUES = ("column.value_counts", "column.distinct_values", "column.distinct_values.missing_from_column")
+_SHOWN = 20  # as in GX
 
 Ranked = dict[int, Any]  # values by their ranks, which count from 0
+Counts = dict[Key, list[tuple[Cell, int]]]  # in the order of the values
+
+
+# Medians, quantiles and quartiles as pandas finds them, in one statement for all columns.
 
 
 @frozen(eq=False)
@@ -62,7 +69,7 @@ def finite(statistic: Any) -> float | None:
     return float(statistic) if statistic is not None and math.isfinite(float(statistic)) else None
 
 
-def ordered(metric: Metric, matching: Sql, columns: Columns) -> Ordered | None:
+def ordered_of(metric: Metric, matching: Sql, columns: Columns) -> Ordered | None:
     """None for a metric of another sort. `matching` is the row condition."""
     if metric.name == _MEDIAN:
         shares, method = [0.5], "linear"
@@ -90,7 +97,7 @@ class _Sort:
         return ranks_around([place for plan in self.plans for place in plan.places(count)])
 
 
-def read(grouped: Grouped, wanted: Mapping[Ordered, Mapping[Key, int]]) -> dict[Ordered, Mapping[Key, Ranked]]:
+def read_ranks(grouped: Grouped, wanted: Mapping[Ordered, Mapping[Key, int]]) -> dict[Ordered, Mapping[Key, Ranked]]:
     """The values that each `result` needs, given how many each partition has."""
     sorts: list[_Sort] = []
     for plan, counts in wanted.items():
@@ -147,4 +154,40 @@ def _by_windows(grouped: Grouped, sorts: Sequence[_Sort]) -> list[dict[Key, Rank
         for ranked, cell, place in zip(found, cells[::3], cells[1::3], strict=True):
             if cell is not None:
                 ranked[key][int(place)] = cell
+    return found
+
+
+# The distinct values of a column, and how often each occurs.
+
+
+def question_of(metric: Metric) -> str | None:
+    """The same for the metrics that `value_counts` gives one answer. None for those that it cannot answer."""
+    if metric.name in _OF_ALL_VALUES and metric.arguments.get("sort") != "count":
+        return str(metric.domain["column"])
+    return metric.key if metric.name == _NOT_IN_SET else None
+
+
+def is_in_set(metric: Metric, columns: Columns) -> Sql:
+    """Like GX's conditions, it names a bare column."""
+    name, listed = metric.domain["column"], dict.fromkeys(metric.arguments["value_set"] or ())
+    return sa.column(name).in_([value for value in listed if may_hold(columns.kinds[name], value)])
+
+
+def value_counts(metric: Metric, matching: Sql, grouped: Grouped, columns: Columns) -> Counts:
+    name = metric.domain["column"]
+    value = columns.in_full(name)
+    rows = grouped.select(value).where(matching, value.is_not(None))
+    if metric.name == _NOT_IN_SET:
+        rows = rows.where(columns.on_relation(~is_in_set(metric, columns)))
+    keys, (value,) = grouped.split(rows.subquery("dq_values"))
+    counted = sa.select(*keys, value, sa.func.count().label("dq_count")).group_by(*keys, value)
+    if metric.name == _NOT_IN_SET:
+        keys, (value, count) = grouped.split(counted.subquery("dq_counted"))
+        number = sa.func.row_number().over(partition_by=grouped.windows(keys) or None, order_by=value)
+        numbered = sa.select(*labelled([*keys, value, count, number], "dq_shown")).subquery("dq_numbered")
+        keys, (value, count, place) = grouped.split(numbered)
+        counted = sa.select(*keys, value, count).where(place <= constant(int(metric.arguments.get("limit") or _SHOWN)))
+    found: Counts = defaultdict(list)
+    for *key, cell, times in grouped.run(counted.order_by(value)):
+        found[tuple(key)].append((columns.as_stored(name, cell), times))
     return found
