@@ -185,9 +185,8 @@ class _Forecast:
             self._why |= {"growth": now / before - 1} if is_ratio else {"step": now - before}
             # The trend may have paused since the last good run, or gone on while no run came.
             runs = self._now - max(series)
-            due = (
-                (self._times[-1] - self._times[max(series)]).total_seconds() / _pace(self._times) if self._times else 0
-            )
+            times = self._times
+            due = (times[-1] - times[max(series)]).total_seconds() / _pace(times) if times else 0
             levels.append(levels[0] - math.copysign(min(abs(slope) * runs, _TENTH * self._unit), slope))
             levels.append(levels[0] + max(slope, 0) * max(due - runs, 0))
         return levels, errors

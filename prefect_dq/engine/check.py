@@ -1,6 +1,8 @@
 """One planned expectation, and the rules that turn GX's answer into a result."""
 
-from collections.abc import Hashable
+import math
+import re
+from collections.abc import Callable, Hashable
 from datetime import date, datetime, time
 from functools import cached_property
 from typing import Any, Literal
@@ -42,7 +44,7 @@ FORBIDDEN_SET = "expect_column_values_to_not_be_in_set"
 COMPARING_COLUMNS = _types("pair_values_to_be_equal", "pair_values_a_to_be_greater_than_b") | {
     "expect_multicolumn_values_to_be_equal"
 }
-_IGNORED_ROWS: dict[str, Literal["any null", "only nulls"]] = {
+IGNORED_ROWS: dict[str, Literal["any null", "only nulls"]] = {
     "either_value_is_missing": "any null",
     "any_value_is_missing": "any null",
     "both_values_are_missing": "only nulls",
@@ -55,6 +57,28 @@ _STATISTICS = _types(
     "most_common_value_to_be_in_set",
     "kl_divergence_to_be_less_than",
 )
+# For each of pandas' methods, the rank at which a quantile is read. A fraction lies between two values.
+QUANTILE_RANKS: dict[str, Callable[[float], float]] = {
+    "nearest": round,
+    "lower": math.floor,
+    "higher": math.ceil,
+    "linear": float,
+    "midpoint": lambda place: (math.floor(place) + math.ceil(place)) / 2,
+}
+_AN_ERROR = re.compile(r"True|[0-9.]+(e-[0-9]+)?")  # as `allow_relative_error`, whose numbers GX turns into text
+
+
+def quantiles_asked(arguments: gx.Arguments) -> tuple[list[float], str]:
+    """The shares that a metric or its `quantile_ranges` ask for, and which of `QUANTILE_RANKS` reads them."""
+    shares = list(map(float, arguments["quantiles"]))
+    method = str(arguments.get("allow_relative_error") or "nearest")
+    if _AN_ERROR.fullmatch(method):  # the exact value lies within any
+        method = "nearest"
+    if method not in QUANTILE_RANKS:
+        raise CannotEvaluate(f"Make allow_relative_error a number, or one of {', '.join(QUANTILE_RANKS)}.")
+    if not all(0 <= share <= 1 for share in shares):
+        raise CannotEvaluate("Quantiles lie between 0 and 1. Write the 90th percentile as 0.9.")
+    return shares, method
 
 
 @frozen(eq=False)
@@ -135,7 +159,7 @@ class Check:
 
     @property
     def ignores_rows_with(self) -> Literal["any null", "only nulls"] | None:
-        return _IGNORED_ROWS.get(self.judge.arguments.get("ignore_row_if") or "")
+        return IGNORED_ROWS.get(self.judge.arguments.get("ignore_row_if") or "")
 
     @property
     def parses_times(self) -> bool:

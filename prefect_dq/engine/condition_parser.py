@@ -16,10 +16,9 @@ from prefect_dq.compat.gx_import import WHOLE_CONDITION
 from prefect_dq.engine import conditions as form
 from prefect_dq.model import limits
 from prefect_dq.model.errors import CannotEvaluate
-from prefect_dq.model.kinds import ISO_TIME, is_null, other_spellings
+from prefect_dq.model.kinds import is_null
 
 _GX_MAX_TESTS = 100
-_MOST_RESPELT = 400  # each time has some forty spellings, and a statement takes only so many values
 # GX 0.x also knew "python", for pandas text.
 _PARSERS = ("great_expectations", "great_expectations__experimental__", "pandas", "python", "spark")
 
@@ -108,50 +107,6 @@ def _spelt_out(condition: form.Condition, as_pandas: bool, negated: bool = False
 
 def _is_container(value: object) -> bool:
     return isinstance(value, list | tuple | set | Mapping)
-
-
-# Times in columns of text.
-
-
-def with_times_in_any_spelling(
-    condition: form.Condition, is_text: Callable[[str], bool], reads_times: bool = False
-) -> form.Condition:
-    """A column of text, as in a CSV file, may spell a time otherwise than the condition does.
-
-    The order of text says nothing of times with zones. Only a backend that `reads_times` in text is asked about those.
-    """
-    match condition:
-        case form.All(parts) | form.AnyOf(parts):
-            return type(condition)(tuple(with_times_in_any_spelling(part, is_text, reads_times) for part in parts))
-        case form.Not(part):
-            return form.Not(with_times_in_any_spelling(part, is_text, reads_times))
-        case form.Among(form.Name(name) as term, values) if len(values) <= _MOST_RESPELT:
-            if (others := [text for value in values for text in other_spellings(value)]) and is_text(name):
-                return form.Among(term, (*values, *others))
-        case form.Compare(symbol, form.Name(name) as term, form.Value(str(text))):
-            if (time := re.fullmatch(ISO_TIME, text)) and is_text(name):
-                if symbol == "==":
-                    return form.Among(term, (text, *other_spellings(text)))
-                if not time[1]:
-                    later = _later(term, text, strictly=symbol in (">", "<="))
-                    return later if symbol[0] == ">" else form.Not(later)
-                if not reads_times:
-                    raise CannotEvaluate(
-                        f"The row condition ranks the text in {name!r} against a time with a time zone, which only "
-                        "frames and files can do. Convert the column to times first."
-                    )
-                return form.Compare(symbol, term, form.Value(_time("Timestamp", [ast.Constant(text)])))
-    return condition
-
-
-def _later(term: form.Term, time: str, strictly: bool) -> form.Condition:
-    """By the order of text alone: past the time's longest spelling, or from its shortest, after a T or a space."""
-    day, clock = time[:10], time[11:]
-    clock = clock + "00:00:00.000000000"[len(clock) :] if strictly else clock.rstrip("0:.")
-    if not clock:
-        return form.Compare(">=", term, form.Value(day))
-    with_t, spaced = (form.Compare(">" if strictly else ">=", term, form.Value(day + gap + clock)) for gap in "T ")
-    return form.AnyOf((with_t, form.All((spaced, form.Compare("<", term, form.Value(f"{day}T"))))))
 
 
 # The parsed form as a GX `Condition`.

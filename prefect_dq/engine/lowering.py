@@ -14,15 +14,26 @@ from attrs import evolve, frozen
 from prefect_dq.engine import conditions as form
 from prefect_dq.engine.conditions import Arithmetic, Choice, Compare, Condition, Function, Name, Term, Value
 from prefect_dq.model.errors import CannotEvaluate
-from prefect_dq.model.kinds import ISO_TIME, NUMBERS, TIMES, Kind, comparable, kind_of_value, require_comparable
+from prefect_dq.model.kinds import (
+    ISO_TIME,
+    NUMBERS,
+    TIMES,
+    Kind,
+    comparable,
+    kind_of_value,
+    other_spellings,
+    require_comparable,
+)
 
 # How far rounding may move a result, as a share of the numbers that went into it: a few units in the last place.
 _NOISE = 2.0**-50
 _FLOAT32_WEIGHT = 2.0**27  # a 4-byte float is rounded as a number this much larger would be
 _FINITE = 1e300
 _MOST_NODES = 20_000
-_MICROSECONDS = {"total_seconds": 1e6, "days": 86_400e6}
-_FRACTIONS = ("float", "float32", "decimal")
+_MOST_RESPELT = 400  # each time has some forty spellings, and a statement takes only so many values
+MICROSECONDS_A_DAY = 86_400 * 10**6
+_MICROSECONDS = {"total_seconds": 1e6, "days": float(MICROSECONDS_A_DAY)}
+FRACTIONS = ("float", "float32", "decimal")
 _MOMENTS = (*TIMES, "naive and aware")  # the last is a time whose zone only its cells tell
 _TIMED = (*_MOMENTS, "duration")
 # What arithmetic gives, where a time or a duration takes part.
@@ -278,7 +289,7 @@ def _or_else(first: _Amount, default: _Amount) -> _Amount:
     absent = (form.All((is_null, form.AnyOf(default.absent))),) if default.absent else ()
     if first.size or default.size:
         return _Amount(term, kind, absent, Choice(is_null, default.magnitude, first.magnitude, "float"))
-    return _Amount(term, kind, absent, None if kinds.isdisjoint(_FRACTIONS) else Function("abs", term))
+    return _Amount(term, kind, absent, None if kinds.isdisjoint(FRACTIONS) else Function("abs", term))
 
 
 def _constant(value: object) -> _Amount:
@@ -302,3 +313,47 @@ def _time_in(text: str) -> object:
     raise CannotEvaluate(
         'The row condition has text where it needs a time or a duration. Write it as "2026-03-01" or "3 hours".'
     )
+
+
+# Times in columns of text.
+
+
+def with_times_in_any_spelling(
+    condition: Condition, is_text: Callable[[str], bool], reads_times: bool = False
+) -> Condition:
+    """A column of text, as in a CSV file, may spell a time otherwise than the condition does.
+
+    The order of text says nothing of times with zones. Only a backend that `reads_times` in text is asked about those.
+    """
+    match condition:
+        case form.All(parts) | form.AnyOf(parts):
+            return type(condition)(tuple(with_times_in_any_spelling(part, is_text, reads_times) for part in parts))
+        case form.Not(part):
+            return form.Not(with_times_in_any_spelling(part, is_text, reads_times))
+        case form.Among(Name(name) as term, values) if len(values) <= _MOST_RESPELT:
+            if (others := [text for value in values for text in other_spellings(value)]) and is_text(name):
+                return form.Among(term, (*values, *others))
+        case Compare(symbol, Name(name) as term, Value(str(text))):
+            if (time := re.fullmatch(ISO_TIME, text)) and is_text(name):
+                if symbol == "==":
+                    return form.Among(term, (text, *other_spellings(text)))
+                if not time[1]:
+                    later = _later(term, text, strictly=symbol in (">", "<="))
+                    return later if symbol[0] == ">" else form.Not(later)
+                if not reads_times:
+                    raise CannotEvaluate(
+                        f"The row condition ranks the text in {name!r} against a time with a time zone, which only "
+                        "frames and files can do. Convert the column to times first."
+                    )
+                return Compare(symbol, term, Value(_time_in(text)))
+    return condition
+
+
+def _later(term: Term, time: str, strictly: bool) -> Condition:
+    """By the order of text alone: past the time's longest spelling, or from its shortest, after a T or a space."""
+    day, clock = time[:10], time[11:]
+    clock = clock + "00:00:00.000000000"[len(clock) :] if strictly else clock.rstrip("0:.")
+    if not clock:
+        return Compare(">=", term, Value(day))
+    with_t, spaced = (Compare(">" if strictly else ">=", term, Value(day + gap + clock)) for gap in "T ")
+    return form.AnyOf((with_t, form.All((spaced, Compare("<", term, Value(f"{day}T"))))))

@@ -15,7 +15,7 @@ from cachetools import LRUCache
 
 from prefect_dq.compat import gx
 from prefect_dq.engine import matching  # noqa: F401 - registers its type
-from prefect_dq.engine.check import BOUNDED_BY_CELLS, Check
+from prefect_dq.engine.check import BOUNDED_BY_CELLS, Check, quantiles_asked
 from prefect_dq.engine.condition_parser import parse_condition
 from prefect_dq.engine.outcome import json_value
 from prefect_dq.engine.over_time import ExpectColumnToBeFresh
@@ -29,10 +29,11 @@ from prefect_dq.model.suite import ExpectationSpec, Suite, as_text
 _RESULT_FORMATS = ("BOOLEAN_ONLY", "BASIC", "SUMMARY", "COMPLETE")
 _CELL_ARGUMENTS = ("value_set", "value_pairs_set", "min_value", "max_value")
 _DIVERGENCE = "expect_column_kl_divergence_to_be_less_than"
+_QUANTILES = "expect_column_quantile_values_to_be_between"
 _REMOVED = {
     "chisquare_test_p_value_to_be_greater_than": _DIVERGENCE,
     "bootstrapped_ks_test_p_value_to_be_greater_than": _DIVERGENCE,
-    "parameterized_distribution_ks_test_p_value_to_be_greater_than": "expect_column_quantile_values_to_be_between",
+    "parameterized_distribution_ks_test_p_value_to_be_greater_than": _QUANTILES,
     "pair_cramers_phi_value_to_be_less_than": "a custom expectation, or expect_column_pair_values_to_be_in_set,",
 }
 
@@ -174,6 +175,8 @@ def _check(
         unconditional = {name: None for name in gx.CONDITION_ARGUMENTS if name in fields}
         expectation = _expectation(implementation, arguments)
         judge = gx.Judge(gx.with_arguments(expectation, unconditional), chosen)
+        if gx.core_type_of(implementation) == _QUANTILES and not has_parameter(arguments):
+            judge = _with_exact_quantiles(judge)
     except gx.ValidationError as invalid:
         complaints = "; ".join(gx.complaints_in(invalid)).rstrip(".")
         raise CannotEvaluate(f"The arguments of {spec.type} are not valid: {complaints}.") from None
@@ -189,6 +192,12 @@ def _check(
     check = Check.ready(spec, implementation, judge, condition, plugged)
     _require_possible_bounds(*check.bounds)
     return check
+
+
+def _with_exact_quantiles(judge: gx.Judge) -> gx.Judge:
+    """No backend estimates them, and pandas would take an allowed error for the name of a method."""
+    _, method = quantiles_asked({**judge.arguments, **dict(judge.arguments["quantile_ranges"])})
+    return judge.replace(allow_relative_error=False) if method == "nearest" else judge
 
 
 def _spelt_for_gx(argument: Cell) -> Cell:
@@ -226,7 +235,7 @@ def _require_possible_bounds(low: object, high: object) -> None:
 def _require_regex(regex: str) -> None:
     try:
         re.compile(regex)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         if pl.select(pl.lit("").str.contains(regex, strict=False)).item() is None:
             raise CannotEvaluate(f"The regex {regex!r} is not valid: {error}.") from None
 

@@ -13,12 +13,11 @@ from attrs import evolve
 from prefect_dq.dialects.regex import for_polars
 from prefect_dq.engine import conditions as form
 from prefect_dq.engine.check import COMPARING_COLUMNS, FORBIDDEN_SET, Check
-from prefect_dq.engine.condition_parser import with_times_in_any_spelling
 from prefect_dq.engine.frames.by_value import Searcher
 from prefect_dq.engine.frames.operand import Operand
 from prefect_dq.engine.frames.rules import compared
 from prefect_dq.engine.frames.table import Table
-from prefect_dq.engine.lowering import Lowering, kind_of_time
+from prefect_dq.engine.lowering import Lowering, kind_of_time, with_times_in_any_spelling
 from prefect_dq.model.errors import CannotEvaluate, NeedsGx
 from prefect_dq.model.kinds import (
     ISO_TIME,

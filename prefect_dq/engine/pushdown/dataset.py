@@ -1,7 +1,5 @@
 """What a backend provides so that checks can run inside it."""
 
-import math
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from decimal import Decimal
@@ -13,21 +11,13 @@ from attrs import frozen
 from prefect_dq.compat import gx
 from prefect_dq.compat.gx_metrics import Domain, Engine, Metric
 from prefect_dq.engine.check import Check
-from prefect_dq.engine.condition_parser import with_times_in_any_spelling
 from prefect_dq.engine.conditions import Condition, about_a_rule
-from prefect_dq.engine.lowering import Lowering, kind_of_time
+from prefect_dq.engine.lowering import Lowering, kind_of_time, with_times_in_any_spelling
 from prefect_dq.engine.outcome import ColumnNames
 from prefect_dq.engine.row_rule import portable_rule_in
 from prefect_dq.model import limits
 from prefect_dq.model.errors import CannotEvaluate, NeedsGx, SourceError
-from prefect_dq.model.kinds import (
-    LARGEST_EXACT_FLOAT,
-    NUMBERS,
-    Kind,
-    is_null,
-    kind_of_value,
-    sort_of,
-)
+from prefect_dq.model.kinds import LARGEST_EXACT_FLOAT, NUMBERS, Kind, is_null, kind_of_value, sort_of
 from prefect_dq.model.partitions import PartitionKey
 
 T = TypeVar("T")
@@ -39,15 +29,6 @@ Totals = dict[Key, Known]
 
 ROWS: Slot = (None, "rows")
 ENDS = ("expect_column_min_to_be_between", "expect_column_max_to_be_between")
-# For each of pandas' methods, the rank at which a quantile is read. A fraction lies between two values.
-QUANTILE_RANKS: dict[str, Callable[[float], float]] = {
-    "nearest": round,
-    "lower": math.floor,
-    "higher": math.ceil,
-    "linear": float,
-    "midpoint": lambda place: (math.floor(place) + math.ceil(place)) / 2,
-}
-_AN_ERROR = re.compile(r"True|[0-9.]+(e-[0-9]+)?")  # as `allow_relative_error`, whose numbers GX turns into text
 
 
 @frozen(eq=False)
@@ -63,9 +44,7 @@ class Sampled:
     @property
     def most(self) -> int:
         """How many values a partition shows."""
-        wanted = self.values.arguments["result_format"]
-        is_complete = wanted["result_format"] == "COMPLETE"
-        return gx.MAX_RESULT_RECORDS if is_complete else min(wanted["partial_unexpected_count"], gx.MAX_RESULT_RECORDS)
+        return most_samples(self.values)
 
     def counts(self, totals: Totals) -> dict[Key, int]:
         """Of the partitions that are known to have unexpected rows."""
@@ -107,28 +86,29 @@ class Dataset(ABC):
     def primary_key(self) -> Sequence[str]:
         return ()
 
-    def add_spread_counts(self, counts: Sequence[tuple[Condition | None, Metric]], totals: Totals) -> None:  # noqa: B027
+    @abstractmethod
+    def add_spread_counts(self, counts: Sequence[tuple[Condition | None, Metric]], totals: Totals) -> None:
         """Adds the counts of z-scores and outliers that `totals` left out, since they depend on its results."""
 
-    def add_samples(self, wanted: Sequence[Sampled], totals: Totals) -> None:  # noqa: B027
+    @abstractmethod
+    def add_samples(self, wanted: Sequence[Sampled], totals: Totals) -> None:
         """Adds the samples of all checks to all partitions. One that is left out is asked of its `Scope`."""
 
-    def _in_any_spelling(self, condition: Condition, is_rule: bool = False) -> Condition:
+    def _lowered(self, condition: Condition, is_rule: bool = False) -> Condition:
         condition = Lowering(self._zoned_kind, cache(self._time_kind), is_rule).lowered(condition)
         texts = ("text", "other") if self.any_column_holds_text else ("text",)
         return with_times_in_any_spelling(condition, lambda name: self.kind(self.find(name)) in texts)
 
     def _time_kind(self, name: str) -> Kind | None:
         column = self.find(name)
-        return (
-            kind_of_time(self.first_time(column)) if self.kind(column) == "text" or self.any_column_holds_text else None
-        )
+        may_be_text = self.kind(column) == "text" or self.any_column_holds_text
+        return kind_of_time(self.first_time(column)) if may_be_text else None
 
     def rule(self, metric: Metric) -> Condition:
         """The rule of one of the metrics of `expect_rows_to_satisfy`, ready to translate."""
         if (parsed := portable_rule_in(metric.arguments["rule"])) not in self._rules:
             with about_a_rule():
-                self._rules[parsed] = self._in_any_spelling(parsed, is_rule=True)
+                self._rules[parsed] = self._lowered(parsed, is_rule=True)
         return self._rules[parsed]
 
     def _zoned_kind(self, name: str) -> Kind:
@@ -149,9 +129,9 @@ class Dataset(ABC):
     @abstractmethod
     def matches(self, condition: Condition) -> object: ...
 
+    @abstractmethod
     def first_time(self, column: str) -> str | None:
         """Any cell that is ISO text."""
-        raise NotImplementedError
 
     @abstractmethod
     def found_keys(self) -> list[Key]: ...
@@ -238,26 +218,15 @@ def as_integer_if_whole(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() and -(2**63) <= value < 2**63 else value
 
 
-def quantiles_asked(metric: Metric) -> tuple[list[float], str]:
-    """The shares, and which of `QUANTILE_RANKS` reads them."""
-    shares = list(map(float, metric.arguments["quantiles"]))
-    method = str(metric.arguments.get("allow_relative_error") or "nearest")
-    if _AN_ERROR.fullmatch(method):  # the exact value lies within any
-        method = "nearest"
-    if method not in QUANTILE_RANKS:
-        raise CannotEvaluate(f"Make allow_relative_error a number, or one of {', '.join(QUANTILE_RANKS)}.")
-    if not all(0 <= share <= 1 for share in shares):
-        raise CannotEvaluate("Quantiles lie between 0 and 1.")
-    return shares, method
-
-
-def ranks_around(places: Sequence[float]) -> list[int]:
-    return sorted({step(place) for place in places for step in (math.floor, math.ceil)})
-
-
 def require_dates(key: PartitionKey, kind: Kind) -> None:
     if key.part and kind in (*NUMBERS, "boolean"):
         raise CannotEvaluate(f"{key.column!r} holds no dates, so it has no {key.part}. Choose a date column.")
+
+
+def most_samples(values: Metric) -> int:
+    wanted = values.arguments["result_format"]
+    is_complete = wanted["result_format"] == "COMPLETE"
+    return gx.MAX_RESULT_RECORDS if is_complete else min(wanted["partial_unexpected_count"], gx.MAX_RESULT_RECORDS)
 
 
 def is_sample_of_query(metric: Metric) -> bool:

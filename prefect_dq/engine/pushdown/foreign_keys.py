@@ -108,14 +108,14 @@ class RemoteKey(ABC):
             indices = [{name: row[held] for name, held in names.items()} for row in shown]
             found.samples = {"unexpected_rows": shown, "unexpected_index_list": indices if self._index else None}
         found.rows = rows
-        found.commonest = [
-            (
-                [as_written(cell) if kind == "float32" else cell for cell, kind in zip(key, self.kinds, strict=True)],
-                count,
-            )
-            for key, (_, count) in zip(keys, found.commonest, strict=True)
-        ]
+        written = (list(map(_as_shown, key, self.kinds)) for key in keys)
+        found.commonest = [(key, count) for key, (_, count) in zip(written, found.commonest, strict=True)]
         return found.result(self.check, self._engine)
+
+
+def can_join(ours: Kind, theirs: Kind) -> bool:
+    """Whether a backend compares keys of these kinds as a frame would."""
+    return ours == theirs != "other" or {ours, theirs} == {"integer", "decimal"}
 
 
 def frame_of(keys: Sequence[Key], names: Sequence[str], kinds: Sequence[Kind]) -> pl.DataFrame:
@@ -129,6 +129,10 @@ def frame_of(keys: Sequence[Key], names: Sequence[str], kinds: Sequence[Kind]) -
             raise CannotEvaluate(f"{name!r} holds mixed or unusual values, which make no key. Cast it to a plain type.")
         columns[f"part {number}"] = pl.Series(cells)
     return pl.DataFrame(columns)
+
+
+def _as_shown(cell: Cell, kind: Kind) -> Cell:
+    return as_written(cell) if kind == "float32" else cell
 
 
 def _as_held(cell: Cell, kind: Kind) -> Cell:

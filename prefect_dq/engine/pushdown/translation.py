@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 from prefect_dq.engine import conditions as form
 from prefect_dq.model.errors import CannotEvaluate
-from prefect_dq.model.kinds import TIMES, Kind, comparable, require_comparable
+from prefect_dq.model.kinds import TIMES, Kind, comparable, kind_of_value, require_comparable
 
 if TYPE_CHECKING:
     from pyspark.sql import Column
@@ -127,6 +127,13 @@ class Translation(ABC, Generic[Expression]):
             case form.Function(part, inner):
                 return self.part_of_time(part, self._typed(inner, (*TIMES, "text"))), "integer"
         raise TypeError(term)  # each backend does its own arithmetic
+
+    def _numeric(self, term: form.Term, kinds: tuple[Kind, ...]) -> tuple[Expression, Kind]:
+        number, kind = self._term(term)
+        kind = kind_of_value(term.value) if isinstance(term, form.Value) else kind
+        if kind not in kinds:
+            raise CannotEvaluate(f"The row condition uses {kind} values where it needs numbers.")
+        return number, kind
 
     def _typed(self, term: form.Term, kinds: tuple[Kind, ...]) -> Expression:
         expression, kind = self._term(term)

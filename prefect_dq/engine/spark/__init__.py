@@ -1,6 +1,5 @@
 """Validates a Spark DataFrame in its own session, with GX's Spark engine. Only totals and samples are collected."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -28,9 +27,9 @@ from prefect_dq.engine.pushdown.dataset import (
     Totals,
     around_failures,
     as_gx_reads,
+    most_samples,
     replaced,
     require_dates,
-    require_few,
 )
 from prefect_dq.engine.pushdown.explanation import explained
 from prefect_dq.engine.pushdown.run import run
@@ -130,7 +129,7 @@ class SparkDataset(Dataset):
         return replaced(check, check.judge, **{argument: paths[0] if isinstance(given, str) else paths})
 
     def matches(self, condition: Condition) -> Column:
-        return self._translation.matches(self._in_any_spelling(condition))
+        return self._translation.matches(self._lowered(condition))
 
     def judged(self, metric: Metric) -> Column:
         return self._translation.judged(self.rule(metric))
@@ -337,12 +336,11 @@ class _SparkScope(Scope):
 
     def _samples(self, metric: Metric, key: Sequence[str]) -> Samples:
         """GX's own job, which would select no key."""
-        names, wanted = metric.columns, metric.arguments["result_format"]
+        names = metric.columns
         unexpected, domain, columns = cast(tuple[Column, Domain, Domain], self.inputs(metric)["unexpected_condition"])
         rows = spark_rows_in(self.engine, domain if "column" in columns else {**domain, **columns})
-        most = gx.MAX_RESULT_RECORDS if wanted["result_format"] == "COMPLETE" else wanted["partial_unexpected_count"]
         bad = rows.withColumn("__unexpected", unexpected).where("__unexpected")
-        found = bad.select(*names, *key).limit(min(most, gx.MAX_RESULT_RECORDS)).collect()
+        found = bad.select(*names, *key).limit(most_samples(metric)).collect()
         places = (
             {name.replace("`", ""): cell for name, cell in zip(key, row[len(names) :], strict=True)} for row in found
         )

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
@@ -15,15 +15,7 @@ from prefect_dq.engine import conditions as form
 from prefect_dq.engine.pushdown.dataset import as_integer_if_whole, may_hold
 from prefect_dq.engine.pushdown.translation import Translation
 from prefect_dq.model.errors import CannotEvaluate
-from prefect_dq.model.kinds import (
-    ISO_TIME,
-    NUMBERS,
-    TIMES,
-    Kind,
-    comparable,
-    kind_of_value,
-    require_comparable,
-)
+from prefect_dq.model.kinds import ISO_TIME, NUMBERS, TIMES, Kind, comparable, require_comparable
 
 _KINDS: dict[type, Kind] = {
     types.IntegralType: "integer",
@@ -47,7 +39,7 @@ def kind_of(declared: types.DataType) -> Kind:
 def fields_of(struct: types.StructType, parent: str = "") -> Iterator[tuple[str, types.DataType]]:
     """Each column and nested field with its type, named as GX names them."""
     for field in struct.fields:
-        path = parent + (_quoted(field.name) if "." in field.name else field.name)
+        path = parent + (quoted(field.name) if "." in field.name else field.name)
         yield path, field.dataType
         if isinstance(field.dataType, types.StructType):
             yield from fields_of(field.dataType, f"{path}.")
@@ -57,7 +49,7 @@ def as_frames_hold_it(frame: DataFrame) -> DataFrame:
     """NaN is null, and text has no collation under which "A" would equal "a"."""
     repeats = Counter(frame.columns)
     fields = [field for field in frame.schema.fields if repeats[field.name] == 1 and _differs(field.dataType)]
-    return frame.withColumns({field.name: _plain(frame[_quoted(field.name)], field.dataType) for field in fields})
+    return frame.withColumns({field.name: _plain(frame[quoted(field.name)], field.dataType) for field in fields})
 
 
 def _differs(declared: types.DataType) -> bool:
@@ -74,7 +66,7 @@ def _plain(column: Column, declared: types.DataType) -> Column:
         return functions.when(~functions.isnan(column), column)
     for field in declared.fields:
         if _differs(field.dataType):
-            column = column.withField(_quoted(field.name), _plain(column[field.name], field.dataType))
+            column = column.withField(quoted(field.name), _plain(column[field.name], field.dataType))
     return column
 
 
@@ -82,11 +74,16 @@ def search(text: Column, regex: str) -> Column:
     return text.rlike(spelt(regex, PCRE))
 
 
-def aliased(columns: Iterable[Column], names: Iterable[str]) -> list[Column]:
-    return [column.alias(name) for column, name in zip(columns, names, strict=True)]
+def numbered(stem: str, columns: Sequence[object]) -> list[str]:
+    """The names that `aliased` gives them."""
+    return [f"{stem}_{at}" for at in range(len(columns))]
 
 
-def _quoted(name: str) -> str:
+def aliased(stem: str, columns: Sequence[Column]) -> list[Column]:
+    return [column.alias(name) for column, name in zip(columns, numbered(stem, columns), strict=True)]
+
+
+def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
@@ -230,10 +227,7 @@ class SparkTranslation(Translation[Column]):
 
     def _number(self, term: form.Term) -> tuple[Column, Kind]:
         """As on a frame, integers stay exact and the rest are floats."""
-        number, kind = self._term(term)
-        kind = kind_of_value(term.value) if isinstance(term, form.Value) else kind
-        if kind not in (*NUMBERS, "boolean"):
-            raise CannotEvaluate(f"The row condition uses {kind} values where it needs numbers.")
+        number, kind = self._numeric(term, (*NUMBERS, "boolean"))
         return (number.cast(_WIDE), kind) if kind == "integer" else (number.cast("double"), "float")
 
     def case(self, *branches: tuple[Column, Column], otherwise: Column) -> Column:

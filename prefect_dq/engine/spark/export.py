@@ -12,7 +12,7 @@ from prefect_dq.engine.outcome import Access, ColumnNames
 from prefect_dq.engine.pushdown.run import keys_chosen
 from prefect_dq.engine.references.reading import Rows, Wanted, spooled
 from prefect_dq.engine.spark import SparkDataset
-from prefect_dq.engine.spark.columns import as_frames_hold_it, fields_of
+from prefect_dq.engine.spark.columns import as_frames_hold_it, fields_of, numbered, quoted
 from prefect_dq.formats import Uses
 from prefect_dq.model.errors import SourceError
 from prefect_dq.model.partitions import Partitioning
@@ -22,7 +22,7 @@ from prefect_dq.sources.frames import SparkFrame
 @contextmanager
 def rows(source: SparkFrame, wanted: Wanted, access: Access) -> Iterator[Rows]:
     whole = source.frame
-    paths = {name: "`" + name.replace("`", "``") + "`" for name in whole.columns}
+    paths = {name: quoted(name) for name in whole.columns}
     fields = {path.replace("`", ""): path for path, _ in fields_of(whole.schema) if wanted.names is not None}
     found = wanted.among(ColumnNames([*whole.columns, *(name for name in fields if name not in paths)]))
     paths = fields | paths
@@ -52,11 +52,11 @@ def _tables(frame: DataFrame) -> Iterator[pa.Table]:
                 writer.write_batch(batch)
             yield pa.record_batch({"rows": [stream.getvalue().to_pybytes()]})
 
-    numbered = frame.toDF(*(f"dq_{number}" for number in range(len(frame.columns))))
+    renamed = frame.toDF(*numbered("dq", frame.columns))
     try:
         schema = frame.limit(0).toArrow().schema
         yield schema.empty_table()
-        for (rows,) in numbered.mapInArrow(packed, "rows binary").toLocalIterator():
+        for (rows,) in renamed.mapInArrow(packed, "rows binary").toLocalIterator():
             yield pa.ipc.open_stream(rows).read_all().rename_columns(schema.names).cast(schema)
     except Exception as error:  # Spark's own words may quote a cell
         cause = type(error).__name__

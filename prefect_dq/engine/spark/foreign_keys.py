@@ -11,15 +11,14 @@ from pyspark.sql import Column, DataFrame, Window, functions
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.outcome import Access
 from prefect_dq.engine.pushdown.dataset import Key
-from prefect_dq.engine.pushdown.foreign_keys import Counted, Ranked, RemoteKey
+from prefect_dq.engine.pushdown.foreign_keys import Counted, Ranked, RemoteKey, can_join
 from prefect_dq.engine.references.foreign_key import most_shown
+from prefect_dq.engine.spark.columns import numbered
 from prefect_dq.model.kinds import Cell
 from prefect_dq.sources.frames import SparkFrame
 
 if TYPE_CHECKING:
     from prefect_dq.engine.spark import SparkDataset
-
-_EXACT_NUMBERS = {"integer", "decimal"}
 
 
 class SparkKey(RemoteKey):
@@ -30,8 +29,7 @@ class SparkKey(RemoteKey):
         self._operands = list(map(dataset.operand, check.columns))
         zone = frame.sparkSession.conf.get("spark.sql.session.timeZone")
         self.clocks = [zone if operand.zoned_kind == "aware time" else None for operand in self._operands]
-        self._partition = [f"partition_{number}" for number in range(len(dataset.keys))]
-        self._key = [f"key_{number}" for number in range(len(self.names))]
+        self._partition, self._key = numbered("partition", dataset.keys), numbered("key", self.names)
 
     def rows_matching(self) -> dict[Key, int]:
         return {tuple(row[:-1]): row[-1] for row in self._rows.groupBy(*self._dataset.keys).count().collect()}
@@ -41,11 +39,8 @@ class SparkKey(RemoteKey):
         for row in self._counts().collect():
             # Spark hands instants over in this process's zone, without saying so.
             cells = zip(row[width:-1], self.clocks, strict=True)
-            yield (
-                tuple(row[:width]),
-                tuple(cell and cell.astimezone(UTC) if zone else cell for cell, zone in cells),
-                row[-1],
-            )
+            key = tuple(cell and cell.astimezone(UTC) if zone else cell for cell, zone in cells)
+            yield tuple(row[:width]), key, row[-1]
 
     def ranked(self) -> Iterable[Ranked] | None:
         if (known := self._known) is None:
@@ -83,9 +78,8 @@ class SparkKey(RemoteKey):
 
     def _counts(self) -> DataFrame:
         columns = [*self._dataset.keys, *(operand.column for operand in self._operands)]
-        return (
-            self._rows.select(*columns).toDF(*self._partition, *self._key).groupBy(*self._partition, *self._key).count()
-        )
+        names = [*self._partition, *self._key]
+        return self._rows.select(*columns).toDF(*names).groupBy(*names).count()
 
     @cached_property
     def _known(self) -> DataFrame | None:
@@ -95,9 +89,8 @@ class SparkKey(RemoteKey):
             return None
         other = type(self._dataset)(source.frame)
         theirs = list(map(other.operand, self.reference.found_in(other.names)))
-        for kinds in ({one.zoned_kind, two.zoned_kind} for one, two in zip(self._operands, theirs, strict=True)):
-            if (len(kinds) > 1 and kinds != _EXACT_NUMBERS) or "other" in kinds:
-                return None
+        if not all(can_join(one.zoned_kind, two.zoned_kind) for one, two in zip(self._operands, theirs, strict=True)):
+            return None
         known = other.frame.select(*(operand.column for operand in theirs)).toDF(*self._key).dropna()
         if known.isEmpty():
             raise self.reference.empty()

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 
 from pyspark.sql import Column, DataFrame, Row, Window, functions
 
+from prefect_dq.engine.lowering import MICROSECONDS_A_DAY
 from prefect_dq.engine.pushdown.dataset import Key, Totals
 from prefect_dq.engine.pushdown.explanation import BAD, GOOD, IGNORED, LONGEST_TEXT, Failed, Marks, Shares, Tally
 from prefect_dq.engine.pushdown.run import Prepared
 from prefect_dq.engine.row_rule import JUDGED_ROWS
 from prefect_dq.engine.segments import Is, NotNull, OnDay, Test, Within
+from prefect_dq.engine.spark.columns import aliased
 from prefect_dq.engine.spark.foreign_keys import SparkKey
 from prefect_dq.engine.spark.violations import IN_ORDER, UNIQUE, Z_SCORE, with_z_scores
 from prefect_dq.model.errors import NeedsGx
@@ -20,8 +22,6 @@ from prefect_dq.model.kinds import NUMBERS, TIMES, fit
 
 if TYPE_CHECKING:
     from prefect_dq.engine.spark import SparkDataset
-
-_MICROSECONDS_A_DAY = 86_400 * 10**6
 
 
 class SparkMarks(Marks):
@@ -59,11 +59,8 @@ class SparkMarks(Marks):
         return rows.groupBy(*rows.columns[: len(self._dataset.keys)]).agg(*map(count, tallies)).collect()
 
     def _selected(self, failures: Sequence[Failed], values: Sequence[Column]) -> DataFrame:
-        return self._joined.select(
-            *(key.alias(f"key_{number}") for number, key in enumerate(self._dataset.keys)),
-            *(self._marks[failed].alias(f"mark_{failed.position}") for failed in failures),
-            *(value.alias(f"value_{number}") for number, value in enumerate(values)),
-        )
+        marks = (self._marks[failed].alias(f"mark_{failed.position}") for failed in failures)
+        return self._joined.select(*aliased("key", self._dataset.keys), *marks, *aliased("value", values))
 
     def _is_bad(self, plan: Prepared, is_judged: Column, totals: Totals) -> Column:
         dataset, count, name = self._dataset, plan.unexpected, plan.judge.map_metric
@@ -100,7 +97,7 @@ class SparkMarks(Marks):
     def _cell(self, name: str) -> Column:
         x = self._dataset.operand(name)
         if x.kind in TIMES:
-            return functions.unix_date(x.column.cast("date")).cast("long") * _MICROSECONDS_A_DAY
+            return functions.unix_date(x.column.cast("date")).cast("long") * MICROSECONDS_A_DAY
         if x.kind == "text":
             return x.column.substr(1, LONGEST_TEXT)
         return x.column if x.kind in (*NUMBERS, "boolean") else functions.when(x.column.isNotNull(), "")

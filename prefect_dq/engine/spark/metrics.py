@@ -17,16 +17,10 @@ from pyspark.sql import Column, DataFrame, Row, Window, functions, types
 
 from prefect_dq.compat import gx
 from prefect_dq.compat.gx_metrics import Metric
+from prefect_dq.engine.check import QUANTILE_RANKS, quantiles_asked
 from prefect_dq.engine.conditions import COMPARISONS
-from prefect_dq.engine.pushdown.dataset import (
-    QUANTILE_RANKS,
-    Key,
-    as_gx_reads,
-    is_sample_of_query,
-    quantiles_asked,
-    require_few,
-)
-from prefect_dq.engine.spark.columns import Operand, aliased, search
+from prefect_dq.engine.pushdown.dataset import Key, as_gx_reads, is_sample_of_query, require_few
+from prefect_dq.engine.spark.columns import Operand, aliased, numbered, search
 from prefect_dq.model import limits
 from prefect_dq.model.errors import CannotEvaluate
 from prefect_dq.model.kinds import (
@@ -228,7 +222,7 @@ class Quantiles(NamedTuple):
         [name] = metric.columns
         if metric.name == "column.median":
             return cls(name, x, [0.5], "midpoint", is_median=True)
-        return cls(name, x, *quantiles_asked(metric))
+        return cls(name, x, *quantiles_asked(metric.arguments))
 
     def among(self, rows: DataFrame) -> object:
         """For these rows alone."""
@@ -249,10 +243,10 @@ def ranked(
     rows: DataFrame, keys: Sequence[Column], series: Sequence[Column], shares: Sequence[float]
 ) -> Mapping[tuple[Key, int], Ranked]:
     """By partition and position in `series`, where there are values. Each series keeps its type in its own column."""
-    key_names, names = [f"key_{at}" for at in range(len(keys))], [f"value_{at}" for at in range(len(series))]
+    key_names, names = numbered("key", keys), numbered("value", series)
     number = functions.col("number")
     present = functions.array(*(functions.when(values.isNotNull(), at) for at, values in enumerate(series)))
-    stacked = rows.select(*aliased([*keys, *series], [*key_names, *names]), functions.explode(present).alias("number"))
+    stacked = rows.select(*aliased("key", keys), *aliased("value", series), functions.explode(present).alias("number"))
     own = (functions.when(number == at, functions.col(name)).alias(name) for at, name in enumerate(names))
     in_order = Window.partitionBy(*key_names, number).orderBy(*names)
     whole = in_order.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing)

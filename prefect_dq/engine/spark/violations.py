@@ -11,11 +11,12 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Row, Window, functions, types
 
 from prefect_dq.compat.gx_metrics import Metric
+from prefect_dq.engine.check import IGNORED_ROWS
 from prefect_dq.engine.conditions import Condition
 from prefect_dq.engine.places import Samples, shaped
 from prefect_dq.engine.pushdown.dataset import Key, Sampled, Totals
 from prefect_dq.engine.row_rule import RULE_METRIC
-from prefect_dq.engine.spark.columns import aliased
+from prefect_dq.engine.spark.columns import aliased, numbered
 from prefect_dq.model.errors import NeedsGx
 
 if TYPE_CHECKING:
@@ -24,14 +25,6 @@ if TYPE_CHECKING:
 UNIQUE = ("column_values.unique", "compound_columns.unique")
 IN_ORDER = ("column_values.increasing", "column_values.decreasing")
 Z_SCORE = "column_values.z_score.under_threshold"
-
-# For each `ignore_row_if`, how the columns that have values make a row count.
-_KEPT_IF = {
-    "both_values_are_missing": or_,
-    "all_values_are_missing": or_,
-    "either_value_is_missing": and_,
-    "any_value_is_missing": and_,
-}
 
 
 def stem_of(metric: Metric) -> str:
@@ -43,8 +36,9 @@ def is_kept(metric: Metric) -> Column:
     present = [functions.col(name).isNotNull() for name in metric.columns]
     if stem_of(metric) == "column_values.unique":
         return present[0]
-    ignored = metric.domain.get("ignore_row_if", "never")
-    return functions.lit(True) if ignored in ("never", "neither") else reduce(_KEPT_IF[ignored], present)
+    if (ignored := metric.domain.get("ignore_row_if", "never")) in ("never", "neither"):
+        return functions.lit(True)
+    return reduce(and_ if IGNORED_ROWS[ignored] == "any null" else or_, present)
 
 
 class Repeats(NamedTuple):
@@ -54,10 +48,9 @@ class Repeats(NamedTuple):
 
     def counts(self, rows: DataFrame, keys: Sequence[Column]) -> dict[Key, int]:
         """Of the partitions that have any."""
-        names = _key_names(keys)
-        values = (functions.col(name).alias(f"value_{at}") for at, name in enumerate(self.metric.columns))
-        groups = rows.where(is_kept(self.metric)).groupBy(*aliased(keys, names), *values).count()
-        found = groups.where("count > 1").groupBy(*names).sum("count").collect()
+        values = aliased("value", list(map(functions.col, self.metric.columns)))
+        groups = rows.where(is_kept(self.metric)).groupBy(*aliased("key", keys), *values).count()
+        found = groups.where("count > 1").groupBy(*numbered("key", keys)).sum("count").collect()
         return {tuple(row[:-1]): row[-1] or 0 for row in found}
 
 
@@ -138,7 +131,7 @@ def _first_rows(
     """Each check on uniqueness reads its own columns, and all the others share one scan."""
     failing = list(dict.fromkeys(key for one in wanted for key in one.counts(totals)))
     rows = dataset.narrowed(failing).withColumn("dq_row", functions.monotonically_increasing_id())
-    keys, check = _key_names(dataset.keys), functions.col("dq_check")
+    keys, check = numbered("key", dataset.keys), functions.col("dq_check")
 
     def meeting(rows: DataFrame, tests: Mapping[int, Column]) -> DataFrame:
         """A row for each test that it meets, with that check's cells."""
@@ -150,7 +143,7 @@ def _first_rows(
             if names
         )
         found = rows.withColumn("dq_check", met).where(check.isNotNull())
-        return found.select(*aliased(dataset.keys, keys), check, "dq_row", *cells)
+        return found.select(*aliased("key", dataset.keys), check, "dq_row", *cells)
 
     parts, repeated, tests, joined = [], [], {}, rows
     for at, one in enumerate(wanted):
@@ -173,8 +166,4 @@ def _first_rows(
 
 
 def _struct(names: Sequence[str]) -> Column:
-    return functions.struct(*(functions.col(name).alias(f"cell_{at}") for at, name in enumerate(names)))
-
-
-def _key_names(keys: Sequence[Column]) -> list[str]:
-    return [f"key_{at}" for at in range(len(keys))]
+    return functions.struct(*aliased("cell", list(map(functions.col, names))))

@@ -15,6 +15,7 @@ from sqlalchemy.sql import operators
 from prefect_dq.dialects.base import EXTREMES, ONE, ZERO, Dialect
 from prefect_dq.dialects.server import Sql
 from prefect_dq.engine import conditions as form
+from prefect_dq.engine.lowering import FRACTIONS
 from prefect_dq.engine.pushdown.dataset import as_gx_reads
 from prefect_dq.engine.pushdown.translation import Translation
 from prefect_dq.engine.sql.corrections import corrected, rewritten
@@ -22,7 +23,6 @@ from prefect_dq.model.errors import CannotEvaluate
 from prefect_dq.model.kinds import NUMBERS, TIMES, Kind, as_written, fit, is_null, kind_of_value, spellings
 from prefect_dq.sources.sql_relation import Relation
 
-_FRACTIONS = ("float", "float32", "decimal")
 _MEASURES = (*EXTREMES, "column.sum", "column.mean", "column.standard_deviation")
 
 _MOST_NESTED = 4
@@ -65,7 +65,7 @@ class Columns:
 
         def replace(element: Sql) -> Sql | None:
             if is_bare_column(element) and element.name in self.types:
-                return element if keep_nan and self.kinds[element.name] in _FRACTIONS else self.exact(str(element.name))
+                return element if keep_nan and self.kinds[element.name] in FRACTIONS else self.exact(str(element.name))
             return element if self._ignores_collation(element) else None
 
         return rewritten(corrected(expression, self.dialect, self.kinds), replace)
@@ -85,10 +85,8 @@ class Columns:
             return 0
         if kind == "float32" and metric in _MEASURES and value is not None:
             return as_written(value)
-        if (
-            kind and kind in TIMES and metric in EXTREMES and isinstance(value, str)
-        ):  # as a database without a type for times gives them
-            value = fit(value, kind)
+        if kind and kind in TIMES and metric in EXTREMES and isinstance(value, str):
+            value = fit(value, kind)  # a database without a type for times gives them as text
         return as_gx_reads(metric, value)
 
     def require_plain(self, name: str) -> None:
@@ -265,13 +263,8 @@ class SqlTranslation(Translation[Sql]):
         return number if is_float else self._dialect.as_float(number)
 
     def _number(self, term: form.Term) -> tuple[Sql, Kind]:
-        number, kind = self._term(term)
-        kind = kind_of_value(term.value) if isinstance(term, form.Value) else kind
-        if kind == "boolean":
-            return sa.cast(number, sa.Integer), kind
-        if kind not in (*NUMBERS, "other"):
-            raise CannotEvaluate(f"The row condition uses {kind} values where it needs numbers.")
-        return number, kind
+        number, kind = self._numeric(term, (*NUMBERS, "boolean", "other"))
+        return (sa.cast(number, sa.Integer) if kind == "boolean" else number), kind
 
     def _computed(self, symbol: str, a: tuple[Sql, Kind], b: tuple[Sql, Kind], may_be_zero: bool) -> tuple[Sql, Kind]:
         """As on a frame: integers stay exact, the rest are floats, and a remainder has the divisor's sign."""

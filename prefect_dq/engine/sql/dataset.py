@@ -40,15 +40,7 @@ from prefect_dq.engine.sql.statements import Grouped
 from prefect_dq.engine.sql.totals import Duplicates, Plan, Total, fused, scan, total_of, violation_of
 from prefect_dq.model import limits
 from prefect_dq.model.errors import CannotEvaluate
-from prefect_dq.model.kinds import (
-    ISO_TIME,
-    TIMES,
-    Kind,
-    kind_of_value,
-    require_comparable,
-    sort_of,
-    times_meant,
-)
+from prefect_dq.model.kinds import ISO_TIME, TIMES, Kind, kind_of_value, require_comparable, sort_of, times_meant
 from prefect_dq.model.partitions import PartitionKey
 from prefect_dq.sources import Source
 from prefect_dq.sources.query_parameters import NO_PARAMETERS, Parameters
@@ -205,7 +197,7 @@ class SqlDataset(Dataset):
 
     def matches(self, condition: Condition) -> Sql:
         if condition not in self._conditions:
-            test = self._translation.matches(self._in_any_spelling(condition))
+            test = self._translation.matches(self._lowered(condition))
             self._conditions[condition] = self.columns.on_relation(test)
         return self._conditions[condition]
 

@@ -12,7 +12,8 @@ from attrs import frozen
 from prefect_dq.compat.gx_metrics import Metric
 from prefect_dq.dialects.base import ONE, ZERO
 from prefect_dq.dialects.server import Sql
-from prefect_dq.engine.pushdown.dataset import QUANTILE_RANKS, Key, may_hold, quantiles_asked, ranks_around
+from prefect_dq.engine.check import QUANTILE_RANKS, quantiles_asked
+from prefect_dq.engine.pushdown.dataset import Key, may_hold
 from prefect_dq.engine.sql.columns import Columns
 from prefect_dq.engine.sql.statements import Grouped, constant, labelled
 from prefect_dq.model.kinds import TIMES, Cell, Kind, as_written, fit
@@ -76,7 +77,7 @@ def ordered_of(metric: Metric, matching: Sql, columns: Columns) -> Ordered | Non
     elif metric.name == OUTLIERS and metric.arguments["method"] == "iqr":
         shares, method = [0.25, 0.75], "linear"
     elif metric.name == _QUANTILES:
-        shares, method = quantiles_asked(metric)
+        shares, method = quantiles_asked(metric.arguments)
     else:
         return None
     name = metric.domain["column"]
@@ -94,7 +95,8 @@ class _Sort:
     plans: list[Ordered]
 
     def ranks(self, count: int) -> list[int]:
-        return ranks_around([place for plan in self.plans for place in plan.places(count)])
+        places = (place for plan in self.plans for place in plan.places(count))
+        return sorted({step(place) for place in places for step in (math.floor, math.ceil)})
 
 
 def read_ranks(grouped: Grouped, wanted: Mapping[Ordered, Mapping[Key, int]]) -> dict[Ordered, Mapping[Key, Ranked]]:

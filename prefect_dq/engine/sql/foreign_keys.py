@@ -13,7 +13,7 @@ from prefect_dq.dialects.server import Select, Sql
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.outcome import Access, ColumnNames
 from prefect_dq.engine.pushdown.dataset import Key
-from prefect_dq.engine.pushdown.foreign_keys import Counted, Ranked, RemoteKey, frame_of
+from prefect_dq.engine.pushdown.foreign_keys import Counted, Ranked, RemoteKey, can_join, frame_of
 from prefect_dq.engine.references.equality import Column
 from prefect_dq.engine.references.foreign_key import Reference, is_foreign_key, most_shown
 from prefect_dq.engine.sql.columns import Columns
@@ -21,12 +21,10 @@ from prefect_dq.engine.sql.dataset import SqlDataset
 from prefect_dq.engine.sql.statements import labelled
 from prefect_dq.model import limits
 from prefect_dq.model.errors import CannotEvaluate, ProjectError, SourceError
-from prefect_dq.model.kinds import Cell, Kind
+from prefect_dq.model.kinds import Cell
 from prefect_dq.sources import Source
 from prefect_dq.sources.sql import SqlRows
 from prefect_dq.sources.sql_relation import Relation
-
-_EXACT_NUMBERS: set[Kind] = {"integer", "decimal"}
 
 
 class SqlKey(RemoteKey):
@@ -135,9 +133,8 @@ class SqlKey(RemoteKey):
         if self._beside is None:
             return None
         rows, columns, names = self._beside
-        for ours, theirs in zip(self.kinds, (columns.kinds[name] for name in names), strict=True):
-            if (ours != theirs and {ours, theirs} != _EXACT_NUMBERS) or ours == "other":
-                return None
+        if not all(map(can_join, self.kinds, (columns.kinds[name] for name in names))):
+            return None
         present = (columns.or_null(name).is_not(None) for name in names)
         some = sa.select(ONE.label("dq_0")).select_from(rows).where(*present).limit(1)
         if not self._dataset.rows_of(some).all():

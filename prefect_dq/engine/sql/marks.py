@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date
 
 import sqlalchemy as sa
 
 from prefect_dq.dialects.base import ONE, ZERO
 from prefect_dq.dialects.server import Rows, Select, Sql
+from prefect_dq.engine.lowering import MICROSECONDS_A_DAY
 from prefect_dq.engine.pushdown.dataset import Key, Totals
 from prefect_dq.engine.pushdown.explanation import BAD, GOOD, IGNORED, LONGEST_TEXT, Failed, Marks, Shares, Tally
 from prefect_dq.engine.pushdown.run import Prepared
@@ -19,8 +20,6 @@ from prefect_dq.engine.sql.statements import constant, labelled
 from prefect_dq.engine.sql.totals import Duplicates, not_ignored, violation_of
 from prefect_dq.model.errors import CannotEvaluate, NeedsGx
 from prefect_dq.model.kinds import NUMBERS, TIMES, fit
-
-_MICROSECONDS_A_DAY = timedelta(days=1) // timedelta(microseconds=1)
 
 
 class SqlMarks(Marks):
@@ -124,9 +123,9 @@ class SqlMarks(Marks):
             case OnDay(_, day, True):
                 return columns.on_relation(self._dialect.substring(column, ONE, constant(10)) == day.isoformat())
             case OnDay(_, day):
-                start = (day - date(1970, 1, 1)).days * _MICROSECONDS_A_DAY
+                start = (day - date(1970, 1, 1)).days * MICROSECONDS_A_DAY
                 time = self._dialect.microseconds(column, kind)
-                return time.between(constant(start), constant(start + _MICROSECONDS_A_DAY - 1))
+                return time.between(constant(start), constant(start + MICROSECONDS_A_DAY - 1))
             case Within(_, low, below):
                 ends = [] if low is None else [column >= fit(low, kind)]
                 ends += [] if below is None else [column < fit(below, kind)]
