@@ -19,7 +19,7 @@ from prefect_dq.engine.check import TYPE_CHECKS, Check
 from prefect_dq.engine.outcome import Outcome
 from prefect_dq.engine.parameters import has_parameter
 from prefect_dq.engine.plan import plan
-from prefect_dq.model.errors import CannotEvaluate, ProjectError, SourceError
+from prefect_dq.model.errors import CannotEvaluate, DataQualityError, ProjectError, SourceError
 from prefect_dq.model.report import Validation
 from prefect_dq.model.report.text import counted, digest
 from prefect_dq.model.suite import ExpectationSpec, PolarsRule, Suite
@@ -229,14 +229,37 @@ def _typing_of(outcome: Outcome, files: Source, checks: Sequence[Check]) -> str:
     # One fraction or null makes floats of integers, which shows only to a check on their type or their spelling.
     strict = (check for check in checks if not _BY_VALUE_ALONE.search(check.core_type or check.spec.type))
     exact = {name.casefold() for check in strict for name in check.all_columns}
+    names = outcome.results[-1].result["observed_value"]
     kinds = {
         name: kind if name.casefold() in exact else _EXACT_NUMBER.sub("number", kind)
         for name, kind in outcome.schema.items()
     }
     if vague := [name for name, kind in kinds.items() if kind in ("object", "category")]:
-        kinds |= stored_types(files, vague)
+        kinds |= stored_types(files, vague) or _types_of_cells(files, [one for one in vague if one in names], checks)
     choices = {choice for sentence in outcome.reading for choice in _CHOICE.findall(sentence)}
-    return digest(_spelt((outcome.results[-1].result["observed_value"], kinds, choices, files.is_untyped)), 12)
+    return digest(_spelt((names, kinds, choices, files.is_untyped)), 12)
+
+
+def _types_of_cells(files: Source, columns: Sequence[str], checks: Sequence[Check]) -> dict[str, str]:
+    """Where the format declares none, as JSON does not. The fields that the checks read count too."""
+    steps = {step for check in checks for name in check.all_columns for step in name.casefold().split(".")}
+
+    def types_in(cell: object) -> Iterator[str]:
+        if cell is not None:
+            yield type(cell).__name__
+        for key, field in cell.items() if isinstance(cell, dict) else ():
+            if not steps.isdisjoint(str(key).casefold().split(".")):
+                yield from (f"{key}.{one}" for one in types_in(field))
+
+    if columns and not files.is_untyped:
+        with suppress(
+            DataQualityError
+        ):  # a sheet may be readable only with the suite in mind, and its types never clash
+            held = files.fetch(columns).items()
+            return {
+                str(name): _spelt({one for cell in cells.dropna() for one in types_in(cell)}) for name, cells in held
+            }
+    return {}
 
 
 def _require_no_whole_table(checks: Sequence[Check]) -> None:

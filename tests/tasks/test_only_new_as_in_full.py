@@ -1,5 +1,6 @@
 """Whatever happens to a folder, `only_new` does not pass it where a full run would not."""
 
+import json
 from datetime import date
 from decimal import Decimal
 
@@ -35,6 +36,8 @@ def change(lake, files):
     for name, content in files.items():
         if content is None:
             next(lake.glob(f"{name}.*")).unlink()
+        elif isinstance(content, list):
+            (lake / f"{name}.jsonl").write_text("".join(json.dumps({"day": 1, "x": cell}) + "\n" for cell in content))
         elif isinstance(content, str):
             (lake / f"{name}.csv").write_text(content)
         else:
@@ -63,6 +66,8 @@ CHANGES = {
     "floats widen": ([between(max_value=0.1)], {"a": parquet(0.1, kind="float32")}, {"b": parquet(0.0)}),
     "integers widen": ([NARROW], {"a": parquet(1, kind="int32")}, {"b": parquet(1, kind="uint32")}),
     "unlike objects": ([not_null()], {"a": parquet(Decimal(1))}, {"b": parquet(date(2026, 1, 1))}),
+    "unlike objects in JSON": ([not_null()], {"a": [[1], [2]]}, {"b": [1, "two"]}),
+    "unlike fields in JSON": ([not_null("x.a")], {"a": [{"a": 1}]}, {"b": [{"a": "one"}]}),
 }
 
 
@@ -99,6 +104,13 @@ def test_a_rolling_folder_of_integers_and_fractions_is_still_spared(lake):
     check(lake, [SMALL])
     change(lake, {"a": None, "c": csv(1.5, "")})
     assert [check(lake, [SMALL]).checked_earlier for _ in "12"] == [1, 2]
+
+
+def test_json_whose_other_fields_vary_is_still_spared(lake):
+    change(lake, {"a": [{"a": 1, "b": 1}]})
+    check(lake, [not_null("x.a")])
+    change(lake, {"b": [{"a": 2, "c": "two"}]})
+    assert check(lake, [not_null("x.a")]).checked_earlier == 1
 
 
 def test_a_polars_expression_sees_all_of_the_files(lake):
