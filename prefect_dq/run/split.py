@@ -1,6 +1,7 @@
 """Parts the rows that break a suite from the rest."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from os import PathLike
 from typing import Any
 from uuid import uuid4
@@ -56,6 +57,8 @@ def split(run: Run, max_bad_fraction: float, quarantine: str | PathLike[str] | N
         raise ProjectError("split_rows takes one table, not a partitioned one. Map it over the partitions.")
     require_deliverable(run)
     job = run.jobs[0]
+    if quarantine and _is_the_data(quarantine, job.batch.source):
+        raise ProjectError("`quarantine` is the data itself, which the bad rows would spoil. Name another place.")
     checks, access = checks_of(job, run), References(run).access(job)
     row_checks = [check for check in checks if check.is_row_level]
     matches = [check for check in checks if is_match(check)]  # to which a row that was taken out would be missing
@@ -162,6 +165,12 @@ def _part(rows: Parting[Check], checks: Sequence[Check], run: Run) -> _Parted:
             break
         outcome = rows.check_good()
     return _Parted(*rows.sides(), first, outcome)
+
+
+def _is_the_data(quarantine: str | PathLike[str], source: Source) -> bool:
+    with suppress(DataQualityError):  # writing reports an address that is wrong, once the verdict is safe
+        return locate(quarantine).url.rstrip("/") == (source.address() or "").rstrip("/")
+    return False
 
 
 def _write(bad: Source, quarantine: str | PathLike[str], run: Run) -> str:

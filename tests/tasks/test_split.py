@@ -225,3 +225,12 @@ def test_a_row_that_was_taken_out_is_not_missing_from_a_reconciliation():
     options = {"references": {"delivery": delivery}, "max_bad_fraction": 0.5, "on_failure": "continue"}
     assert split_rows.fn(delivery.copy(), suite, **options).report.status == "warned"
     assert split_rows.fn(delivery.head(2), suite, **options).report.status == "failed"
+
+
+@pytest.mark.parametrize("name", ["orders/all.parquet", "orders"])
+def test_the_bad_rows_never_replace_or_join_the_data(tmp_path, name):
+    (tmp_path / "orders").mkdir()
+    pd.DataFrame({"x": [1, 9]}).to_parquet(tmp_path / "orders" / "all.parquet")
+    with pytest.raises(ProjectError, match="the data itself"):
+        split_rows.fn(tmp_path / name, [between(max_value=5)], max_bad_fraction=1, quarantine=tmp_path / name)
+    assert pd.read_parquet(tmp_path / "orders").x.tolist() == [1, 9]
