@@ -18,7 +18,7 @@ def run_logger() -> "logging.Logger | logging.LoggerAdapter[logging.Logger]":
     return get_run_logger() if in_a_run() else logging.getLogger("prefect.prefect_dq")
 
 
-def while_waiting() -> Callable[[], None] | None:
+def while_waiting() -> Callable[..., None] | None:
     """What a task does while it waits for git or a download: it loads GX.
 
     Not in a program that has imported no validating task, nor on the clock of a task with a time limit.
