@@ -211,7 +211,8 @@ def all_of(rows: sa.FromClause) -> Select:
 
 def with_parts_replaced(statement: Statement, replace: Callable[[Any], Any]) -> Statement:
     """A copy in which each part gives way to what `replace` makes of it. With None, its own parts are tried."""
-    return cast(Statement, visitors.replacement_traverse(cast(Any, statement), {}, lambda part, **_: replace(part)))
+    copy = visitors.replacement_traverse(cast(Any, statement), {}, lambda element, **_: replace(element))
+    return cast(Statement, copy)
 
 
 def with_parts_changed(statement: Statement, **changes: Callable[[Any], None]) -> Statement:
