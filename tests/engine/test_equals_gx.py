@@ -47,7 +47,13 @@ class Gx:
         return "passed" if answer.success else "failed", json_value(answer.result)
 
 
+def added_up(counts):
+    return Counter(str(one["value"]) for one in counts for _ in range(one["count"]))
+
+
 def same(ours, theirs, key=None):
+    if key == "partial_unexpected_counts" and "None" in str(theirs):
+        return added_up(ours) == added_up(theirs)  # GX counts each NaN by itself
     if isinstance(ours, dict) and isinstance(theirs, dict):
         return ours.keys() == theirs.keys() and all(same(ours[key], theirs[key], key) for key in ours)
     if isinstance(ours, list) and isinstance(theirs, list):

@@ -65,9 +65,21 @@ def samples(check: Check, compiled: Compiled, table: Table, positions: list[Posi
 
 
 def _values(check: Check, rows: pd.DataFrame, labels: list[Hashable]) -> list[object]:
+    if check.shape == "column":
+        return list(map(_with_one_nan, rows[labels[0]]))
     if check.shape == "pair":
-        return list(zip(rows[labels[0]].values, rows[labels[1]].values, strict=True))
-    return list(rows[labels[0]] if check.shape == "column" else rows[labels].to_dict("records"))
+        return list(zip(*(map(_with_one_nan, _in_utc(rows[label]).values) for label in labels), strict=True))
+    return [{label: _with_one_nan(cell) for label, cell in row.items()} for row in rows[labels].to_dict("records")]
+
+
+def _in_utc(column: pd.Series) -> pd.Series:
+    """As GX shows the times of a pair."""
+    return column.dt.tz_convert(None) if isinstance(column.dtype, pd.DatetimeTZDtype) else column
+
+
+def _with_one_nan(cell: object) -> object:
+    """GX would count each NaN as a value of its own, unless they are all one object."""
+    return np.nan if cell is pd.NA or (isinstance(cell, float | np.floating) and np.isnan(cell)) else cell
 
 
 def _indices(rows: pd.DataFrame, labels: list[Hashable], wanted: gx.Arguments) -> list[object]:
