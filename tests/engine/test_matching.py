@@ -11,7 +11,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from prefect_dq import validate
+from prefect_dq import SourceError, validate
+from prefect_dq.engine.matching import by_key
 from prefect_dq.engine.plan import problem_with
 from prefect_dq.expectations import ExpectTableToMatchReference
 from prefect_dq.model.partitions import Partitioning, PartitionKey
@@ -243,6 +244,7 @@ def test_a_table_is_not_its_own_reference(tmp_path):
     DAYS.write_csv(path := tmp_path / "source.csv")
     assert "the very table" in report_on(path, match()).validations[0].results[0].error
     assert "the very table" in compare(path, str(path)).error
+    assert "the very table" in compare(DAYS, DAYS).error  # as when a step has changed its input in place
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -298,3 +300,15 @@ def test_plain_gx_does_not_pass_it():
     batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": pd.DataFrame({"id": [1]})})
     found = batch.validate(ExpectTableToMatchReference(reference="source"))
     assert (found.success, "Only prefect_dq" in found.result["details"]["note"]) == (False, True)
+
+
+def test_a_column_may_be_named_self():
+    assert compare({"id": [1], "self": [1]}, {"id": [1], "self": [2]}, key="id").result["details"]["changed"] == 1
+
+
+def test_a_reference_that_changes_meanwhile_gives_no_verdict(tmp_path, monkeypatch):
+    DAYS.write_csv(path := tmp_path / "source.csv")
+    verdicts = by_key.verdicts
+    monkeypatch.setattr(by_key, "verdicts", lambda *given: DAYS[1:].write_csv(path) or verdicts(*given))
+    with pytest.raises(SourceError, match="changed while it was read"):
+        compare(DAYS, path, key="id")

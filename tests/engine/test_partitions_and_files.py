@@ -85,7 +85,7 @@ def streaming(monkeypatch):
     def stream():
         monkeypatch.setattr("prefect_dq.sources.files.IN_MEMORY_BYTES", 0)
         monkeypatch.setattr("prefect_dq.sources.files.IN_MEMORY_PARQUET_CELLS", -1)
-        monkeypatch.setattr("prefect_dq.engine.frames.fused._ROWS_A_SLICE", 2)
+        monkeypatch.setattr("prefect_dq.engine.frames.fused.ROWS_A_SLICE", 2)
         monkeypatch.setattr("prefect_dq.engine.frames.run._ROWS_WORTH_SAVING_MEMORY", 0)
         monkeypatch.setattr("prefect_dq.engine.frames.run.COLUMNS_A_STREAM", 1)
 
@@ -164,3 +164,15 @@ def test_a_large_file_keeps_the_types_that_polars_lacks(tmp_path, streaming, val
         tmp_path / "a.parquet", expect("column_values_to_not_be_in_set", column="x", value_set=[forbidden])
     )
     assert outcome(report.validations[0].results[0]) == "failed:1"
+
+
+@pytest.mark.parametrize("most_bytes", [0, 2**30], ids=["streamed", "loaded"])
+def test_null_integers_are_counted_together(most_bytes, tmp_path, monkeypatch):
+    monkeypatch.setattr("prefect_dq.sources.files.IN_MEMORY_BYTES", most_bytes)
+    (path := tmp_path / "gaps.csv").write_text("x,y\n1,1\n,2\n,2\n")
+    suite = not_null(), expect("column_pair_values_to_be_equal", column_A="x", column_B="y")
+    results = report_on(path, *suite, result_format="SUMMARY").validations[0].results
+    assert [one.result["partial_unexpected_counts"] for one in results] == [
+        [{"value": None, "count": 2}],
+        [{"value": [None, 2], "count": 2}],
+    ]

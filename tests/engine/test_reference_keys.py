@@ -206,3 +206,8 @@ def test_plain_gx_does_not_pass_it():
     result = batch.validate(ExpectColumnValuesToExistIn(column="k", reference="known"))
     assert not result.success
     assert "Only prefect_dq" in result.result["details"]["note"]
+
+
+@pytest.mark.parametrize("column", ["k", "K"])
+def test_a_key_is_not_looked_up_in_itself(column, tmp_path):
+    assert "each key would find itself" in result_on(csv(tmp_path, "known", [1]), key(reference_column=column)).error

@@ -127,7 +127,7 @@ def _stream_everything(fixture):
     patch = fixture("monkeypatch")
     patch.setattr("prefect_dq.sources.files.IN_MEMORY_BYTES", 0)
     patch.setattr("prefect_dq.sources.files.IN_MEMORY_PARQUET_CELLS", -1)
-    patch.setattr("prefect_dq.engine.frames.fused._ROWS_A_SLICE", ROWS_A_PART)
+    patch.setattr("prefect_dq.engine.frames.fused.ROWS_A_SLICE", ROWS_A_PART)
     patch.setattr("prefect_dq.engine.frames.run._ROWS_WORTH_SAVING_MEMORY", 0)
 
 

@@ -11,6 +11,7 @@ from attrs import evolve
 
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.column_types import with_types
+from prefect_dq.engine.forks import require_polars_threads
 from prefect_dq.engine.frames.explanation import with_explanations
 from prefect_dq.engine.frames.foreign_keys import ForeignKeys
 from prefect_dq.engine.frames.run import FrameRun, outcomes_of
@@ -32,6 +33,7 @@ _DESCENDS = {"expect_column_values_to_be_increasing": False, "expect_column_valu
 def evaluate(
     checks: Sequence[Check], source: FrameSource, partitioning: Partitioning | None, access: Access
 ) -> list[Outcome]:
+    require_polars_threads()
     narrowed, settled = source.narrowed(partitioning), Settled()
     keys = ForeignKeys(checks, access, opens_every_row=narrowed is source)
     may_settle = access.use_statistics and partitioning is None and any(map(may_be_settled, checks))
@@ -60,6 +62,7 @@ def evaluate(
 
 
 def parting(checks: Sequence[Check], source: Frame, column: str, access: Access) -> "FrameParting":
+    require_polars_threads()
     return FrameParting(checks, source, column, access)
 
 

@@ -159,7 +159,7 @@ def _compile_rule(check: Check, rule: Rule, table: Table, partitioned: bool) -> 
 def _on_own_names(rule: pl.Expr, columns: tuple[str, ...], table: Table, groups: list[str]) -> pl.Expr:
     """A user's expression, inside a pass. An aggregate in it sees the matching rows of one partition."""
     try:
-        schema = table.lazy(columns).select(**{name: pl.col(alias(name)) for name in columns}).select(rule)
+        schema = table.lazy(columns).select(pl.col(alias(name)).alias(name) for name in columns).select(rule)
         is_test = schema.collect_schema().dtypes() == [pl.Boolean]
     except pl.exceptions.PolarsError:
         is_test = False

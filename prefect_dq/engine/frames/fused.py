@@ -7,13 +7,12 @@ import polars as pl
 
 from prefect_dq.engine.frames.aggregates import SERIES_PARTS, Aggregate, python_values
 from prefect_dq.engine.frames.compile import Compiled
-from prefect_dq.engine.frames.partitions import PARTITION, Partitions
+from prefect_dq.engine.frames.partitions import PARTITION, ROWS_A_SLICE, Partitions
 from prefect_dq.engine.frames.table import Positions
 from prefect_dq.model.kinds import Cell
 
 FAULTS = (Exception, pl.exceptions.PanicException)
 COLUMNS_A_STREAM = 5  # Polars reads several row groups ahead, of all the columns of a stream
-_ROWS_A_SLICE = 2**17
 # The streaming engine spreads one expression over all cores, but takes longer to start.
 _ROWS_WORTH_STREAMING = 200_000
 
@@ -139,5 +138,5 @@ class Pass:
     def _slices(self, masks: list[str]) -> Iterator[pl.DataFrame]:
         names = masks if self._partitions.is_whole else [*masks, PARTITION]
         if self._in_memory:
-            return self._masked[names].iter_slices(_ROWS_A_SLICE)
-        return self._frame.select(names).collect_batches(chunk_size=_ROWS_A_SLICE, engine="streaming")
+            return self._masked[names].iter_slices(ROWS_A_SLICE)
+        return self._frame.select(names).collect_batches(chunk_size=ROWS_A_SLICE, engine="streaming")

@@ -129,18 +129,17 @@ def _settled_by(other: Rows, rows: Rows, uses: Uses) -> Uses | None:
 
 def _in_one_zone(ours: Rows, theirs: Rows) -> tuple[Rows, Rows]:
     """The data's, so that an instant falls on the same day on both sides."""
-    own, others = {}, {}
+    own, others = [], []
     for name in ours.names:
         first, second = ours.column(name), theirs.column(name)
         first, second = zoned_like(first, second), zoned_like(second, first)
         zone = first.clock or getattr(first.dtype, "time_zone", None)
-        own[name], others[name] = (
-            column.values.dt.convert_time_zone(zone) if zone and column.kind == "aware time" else column.values
-            for column in (first, second)
-        )
+        for side, column in ((own, first), (others, second)):
+            is_zoned = zone and column.kind == "aware time"
+            side.append((column.values.dt.convert_time_zone(str(zone)) if is_zoned else column.values).alias(name))
     return (
-        evolve(ours, frame=ours.frame.select(**own), clocks={}),
-        evolve(theirs, frame=theirs.frame.select(**others), clocks={}),
+        evolve(ours, frame=ours.frame.select(own), clocks={}),
+        evolve(theirs, frame=theirs.frame.select(others), clocks={}),
     )
 
 

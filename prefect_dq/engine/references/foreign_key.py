@@ -1,7 +1,6 @@
 """The foreign key: its expectation, its reference's keys and its result. Importing this module registers it with GX."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any, ClassVar
 
 import polars as pl
@@ -120,16 +119,16 @@ class Orphans:
 
 class Reference:
     def __init__(self, check: Check, access: Access) -> None:
-        """Raises `CannotEvaluate` if there is none."""
+        """Raises `CannotEvaluate` if there is none, or if the check could never fail."""
         self.name, self.columns = reference_of(check)
         self.source = access.reference(self.name)
+        self.is_checked = is_same_table(self.source, access.checked)
         self._check, self._access = check, access
-
-    @cached_property
-    def is_checked(self) -> bool:
-        """Whether it is the very table that is being checked."""
-        ours, theirs = self._access.checked, self.source
-        return ours is not None and (ours.data is theirs.data or is_same_table(ours, theirs))
+        if self.is_checked and [*map(str.casefold, self.columns)] == [*map(str.casefold, check.columns)]:
+            raise CannotEvaluate(
+                f"The reference {self.name!r} is the very table that is checked, so each key would find itself. "
+                f"Pass another as references={{{self.name!r}: data}}, or name its key in `reference_column`."
+            )
 
     def found_in(self, held: ColumnNames) -> list[str]:
         found = Wanted(self.columns, whose=f"The reference {self.name!r}").among(held)

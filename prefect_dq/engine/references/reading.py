@@ -13,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 from attrs import asdict, field, frozen
 
+from prefect_dq.engine.forks import require_polars_threads
 from prefect_dq.engine.outcome import Access, ColumnNames
 from prefect_dq.engine.references.equality import Column
 from prefect_dq.formats import Uses
@@ -76,6 +77,7 @@ def fetch(source: Source, partition: Partitioning | None, uses: Uses, access: Ac
 
 
 def _export(source: Source) -> _Export:
+    require_polars_threads()
     return cast(_Export, import_module(f"prefect_dq.engine.{source.backend}.export"))
 
 
@@ -96,10 +98,12 @@ def read_reference(
 
 
 def is_same_table(one: Source, other: Source | None) -> bool:
-    """Whether both are read from one place in one way."""
-    if one is other:
+    """Whether both are one frame, or are read from one place in one way."""
+    if other is None:
+        return False
+    if one.data is other.data:
         return True
-    if other is None or type(one) is not type(other) or one.address() is None or one.query is not None:
+    if type(one) is not type(other) or one.address() is None or one.query is not None:
         return False
     return one.address() == other.address() and settings_of(one) == settings_of(other)
 
