@@ -55,8 +55,9 @@ class Access:
     checked: Source | None = None  # the data as it was given, which a reference may name too
     is_one_of_several: bool = False  # the data is one file or part of a table, whose others are checked apart
     parameters: Mapping[str, object] = field(factory=dict, repr=False)  # for the `:name`s in a suite's queries
-    # Of these columns, those that may say where an outcome's bad rows are. None turns explanations off.
-    nameable: Callable[[Outcome, Sequence[str]], list[str]] | None = None
+    explains: bool = False
+    # Of these columns, those that may say where an outcome's bad rows are.
+    nameable: Callable[[Outcome, Sequence[str]], list[str]] = lambda _, columns: list(columns)
     use_statistics: bool = True  # those in footers and table logs, in place of a scan
 
 

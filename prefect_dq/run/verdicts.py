@@ -143,7 +143,7 @@ def _reference_query(references: References, name: str) -> str:
 
 
 def explaining(access: Access, job: Job, run: Run, masks: Masks) -> Access:
-    return evolve(access, nameable=partial(nameable, job, masks)) if run.options.explain else access
+    return evolve(access, explains=run.options.explain, nameable=partial(nameable, job, masks))
 
 
 def nameable(job: Job, masks: Masks, outcome: Outcome, columns: Sequence[str]) -> list[str]:

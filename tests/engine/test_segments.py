@@ -147,8 +147,40 @@ def test_a_sensitive_column_is_not_used(kind, tmp_path, monkeypatch):
     ("name", "is_named"), [("origin_x", False), ("oldOrigin", False), ("origin2", False), ("original", True)]
 )
 def test_a_likely_copy_of_a_sensitive_column_is_not_used(name, is_named):
-    frame = spoilt(AT_LGA).assign(**{name: TRIPS.origin})
+    frame = spoilt(AT_LGA).assign(**{name: TRIPS.origin}, origin="unknown")
     assert bool(result_on(frame, SMALL, sensitive=["origin"]).segments) == is_named
+
+
+EMAILS = TRIPS.index.to_series().map("user{}@example.com".format).mask(AT_LGA, "ann.lee@example.com")
+COPIES = {
+    "the same": (EMAILS, EMAILS),
+    "in capitals": (EMAILS, EMAILS.str.upper()),
+    "inside a text": (EMAILS, ("Sent to " + EMAILS).where(AT_LGA, "none")),
+    "a part": (EMAILS, EMAILS.str.split("@").str[0].where(AT_LGA, "none")),
+    "of other rows": (EMAILS.shift(1), EMAILS.where(AT_LGA, "none")),
+    "recoded": (AT_LGA.astype(int), AT_LGA.map({True: "yes", False: "no"})),
+    "in another unit": (TRIPS.miles + AT_LGA * 5_000, (TRIPS.miles + AT_LGA * 5_000) * 1.1),
+    "of a field": (EMAILS.map(lambda email: {"email": email}), EMAILS),
+}
+
+
+@pytest.mark.parametrize("kind", ["pandas", "streamed parquet"])
+@pytest.mark.parametrize("copy", COPIES)
+def test_a_copy_of_a_sensitive_column_is_not_named_whatever_it_is_called(copy, kind, tmp_path, monkeypatch):
+    frame = spoilt(AT_LGA)[["x"]].assign(private=COPIES[copy][0], other=COPIES[copy][1])
+    assert result_on(frame.drop(columns="private"), SMALL).segments
+    assert result_on(as_source(kind, frame, tmp_path, monkeypatch), SMALL, sensitive=["private"]).segments == ()
+
+
+@pytest.mark.parametrize("bad", [AT_LGA, AT_LGA & (AT_LGA.cumsum() == 1)], ids=["a segment", "one row"])
+def test_a_file_that_is_named_after_a_sensitive_value_is_not_named(bad, tmp_path):
+    frame = spoilt(bad)[["x"]].assign(email=EMAILS)
+    frame[AT_LGA].to_csv(tmp_path / "export_ann_lee_example_com.csv", index=False)
+    frame[~AT_LGA].to_csv(tmp_path / "others.csv", index=False)
+    assert "ann_lee" in str(result_on(tmp_path, SMALL, sensitive=["x"]).places)
+    result = result_on(tmp_path, SMALL, sensitive=["email"])
+    assert (result.segments, result.places[0]) == ((), {"(file)": "[masked]", "(line)": 2})
+    assert result_on(tmp_path, SMALL, sensitive=["email"], explain=False).places == result.places
 
 
 @pytest.mark.parametrize("sensitive", [[], ["answer"]])
@@ -165,8 +197,8 @@ def test_a_lake_table_is_read_again_only_for_what_can_explain(tmp_path, monkeypa
     monkeypatch.setattr(LakeTable, "_copied", lambda table, wanted: asked.append(wanted) or copied(table, wanted))
     table = as_source("delta", spoilt(AT_LGA).assign(y=TRIPS.index), tmp_path, monkeypatch)
     assert result_on(table, between("y", min_value=1)).result["unexpected_count"] == 1
-    assert found(result_on(table, SMALL, sensitive=["note"])) == [whole({"origin": "LGA"}, AT_LGA)]
-    assert asked == [{"y"}, {"x"}, {"x", "y", "origin", "carrier", "at", "miles", "gate"}]
+    assert found(result_on(table, SMALL)) == [whole({"origin": "LGA"}, AT_LGA)]
+    assert asked == [{"y"}, {"x"}, {"y", *TRIPS}]
 
 
 def test_gx_does_not_judge_again_what_cannot_be_explained(monkeypatch):
@@ -253,8 +285,8 @@ def test_other_columns_are_read_only_to_explain_a_failure(tmp_path, monkeypatch)
     assert result_on(path, between(max_value=1, mostly=0.5)).status == "passed"
     assert result_on(path, SMALL, explain=False).segments == ()
     assert asked == []
-    result_on(path, SMALL, sensitive=["note"])
-    assert asked == [{"origin", "carrier", "at", "miles", "gate"}]
+    result_on(path, SMALL)
+    assert asked == [{*TRIPS} - {"x"}]
 
 
 def test_a_fault_in_the_search_changes_no_result(monkeypatch):
@@ -267,4 +299,4 @@ def test_chance_in_a_thin_sample_of_a_large_table_proposes_nothing_to_count():
     random = np.random.default_rng(0)
     cells = pl.DataFrame({f"c{number}": random.normal(size=220) for number in range(10)})
     failures = [Failure(pl.Series(random.permutation(220) < 30), Count(600, 60_000), []) for _ in range(8)]
-    assert propose(cells, failures) == [[]] * 8
+    assert propose(cells, failures, hidden=()) == [[]] * 8

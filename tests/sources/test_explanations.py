@@ -193,12 +193,15 @@ def test_all_failures_and_partitions_take_two_statements_and_a_pass_none(databas
     assert added([between("x", -1), between("x", 0, mostly=0.5)]) == 0
 
 
-def test_a_sensitive_column_is_not_read(orders):
-    assert not any(
-        "team" in one for one in statements_of(orders, [between("x", 0)], sensitive=["team"]) if "dq_marked" in one
-    )
-    assert any("team" in one for one in statements_of(orders, [between("x", 0)]) if "dq_marked" in one)
-    assert explanations(orders, [between("x", 0)], sensitive=["team"]) == [[("failed", [], ())]]
+@pytest.mark.parametrize("partition_by", [None, "email"])
+@pytest.mark.parametrize("source", IN_PLACE)
+def test_neither_a_sensitive_column_nor_its_copy_is_named(source, partition_by, request):
+    emails = [f"{name}@example.com" for name in ("ann", "bob", "cy")] * 100
+    sent = ["Sent to ann@example.com", *["none"] * 4] * 60
+    table = pa.table({"email": emails, "note": sent, "x": [-1, 1, 1, 1, 1] * 60})
+    data, suite = SOURCES[source].load(table, request.getfixturevalue), [between("x", 0)]
+    assert explanations(data, suite, partition_by=partition_by)[0][0][1]
+    assert explanations(data, suite, partition_by=partition_by, sensitive=["email"])[0] == [("failed", [], ())]
 
 
 TWO = [between("x", 0), rule("x >= 0")]

@@ -1,9 +1,10 @@
 """Says where the bad rows of a frame or file are, and which failures are the same rows."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cache, partial
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from prefect_dq.engine.frames.operand import alias
 from prefect_dq.engine.frames.partitions import PARTITION, ROWS_A_SLICE, Partitions
 from prefect_dq.engine.frames.run import FrameRun
 from prefect_dq.engine.frames.scope import matches
-from prefect_dq.engine.frames.table import PandasTable, Positions, Table, table_of, to_polars
+from prefect_dq.engine.frames.table import PandasTable, Positions, Table, scanned_at, table_of, to_polars
 from prefect_dq.engine.outcome import Access, Outcome
 from prefect_dq.engine.polars_values import kind_of
 from prefect_dq.engine.segments import (
@@ -34,18 +35,20 @@ from prefect_dq.engine.segments import (
     may_explain,
     summed,
 )
-from prefect_dq.engine.segments.search import BAD_ROWS, OTHER_ROWS, PARTITIONS_APART, Failure, propose
+from prefect_dq.engine.segments.search import BAD_ROWS, OTHER_ROWS, PARTITIONS_APART, Failure, in_words, propose
 from prefect_dq.formats import parents_of
 from prefect_dq.formats.table_file import Origin
+from prefect_dq.model.errors import CannotEvaluate
 from prefect_dq.model.partitions import Partitioning
 from prefect_dq.model.report import Result
 from prefect_dq.model.report.results import FILE, Segment
+from prefect_dq.model.report.text import MASK
 from prefect_dq.sources.base import OpenFrame
 
 _STREAMED_FLAGS = 2**28  # bits, so that a stream's memory does not grow with its failures
 _ALL_BAD_ROWS, _FEWEST_BAD_ROWS = 4_000, 100  # many failures share one sample
 _CELLS_A_STREAM = 2**23  # each stream reads the footers again, so a short, wide file takes few
-_ROW = "row"
+_ROWS_A_FILE = 8  # that are compared with its name
 
 # Runs these checks again beside these columns, for as long as the stack lasts.
 _Rerun = Callable[[Sequence[Check], Sequence[str], ExitStack], tuple[FrameRun, OpenFrame]]
@@ -60,25 +63,34 @@ def with_explanations(
     access: Access,
     rerun: _Rerun | None = None,
 ) -> list[Outcome]:
-    if access.nameable is None or not (failed := _failed_counts(checks, outcomes)):
+    """Also masks the files that are named after a sensitive value. After a fault, all may be, and none is explained."""
+    files = read.origins if all(one.name for one in read.origins) else ()
+    if not (access.explains or files) or not (failed := _failed_counts(checks, outcomes)):
         return outcomes
+    names = [name for name in map(str, run.table.names.all) if name != FILE and run.table.names.finds(name)]
+    hidden = set(names).difference(access.nameable(outcomes[0], names))
+    secret_files = {one.name for one in files if hidden}
     with suppress(*FAULTS), ExitStack() as stack:
-        names = [name for name in map(str, run.table.names.all) if name != FILE and run.table.names.finds(name)]
-        nameable = access.nameable(outcomes[0], names)
-        # A folder such as `email=...` would give a sensitive value away.
-        files = [one for one in read.origins if one.name and (len(nameable) == len(names) or "=" not in one.name)]
-        files = files if len(files) == len(read.origins) > 1 else []
         constant = [key.column for key in partitioning.keys if key.part in (None, "day")] if partitioning else []
-        nameable = [name for name in nameable if name not in constant]
-        lacks_columns = read.others is None and not run.table.schema().keys() >= set(nameable)
-        if rerun and lacks_columns and any(_explicable(one, checks, outcomes, failed[one]) for one in failed):
+        names = [name for name in names if name in hidden or (access.explains and name not in constant)]
+        lacks_columns = read.others is None and not run.table.schema().keys() >= set(names)
+        may_explain_some = access.explains and any(_explicable(one, checks, outcomes, failed[one]) for one in failed)
+        if rerun and lacks_columns and (secret_files or may_explain_some):
             with suppress(*FAULTS):
-                run, read = rerun(list(failed), nameable, stack)
-        return _explained(checks, outcomes, run, partial(_clues, run, read, nameable, files))
-    return outcomes
+                run, read = rerun(list(failed), names, stack)
+        tables = cache(partial(_tables, run, read, names, hidden))
+        if secret_files:
+            secret_files = _named_after_cells(files, _Clues(tables(), (), hidden))
+        # A folder such as `email=...` would give a sensitive value away too.
+        if secret_files or len(files) < 2 or (hidden and any("=" in str(one.name) for one in files)):
+            files = ()
+        if access.explains:
+            outcomes = _explained(checks, outcomes, run, lambda: _Clues(tables(), files, hidden))
+    return [_without_files(one, secret_files) for one in outcomes] if secret_files else outcomes
 
 
-def _clues(run: FrameRun, read: OpenFrame, names: Sequence[str], files: Sequence[Origin]) -> "_Clues":
+def _tables(run: FrameRun, read: OpenFrame, names: Sequence[str], hidden: set[str]) -> dict[Table, list[str]]:
+    """The tables that have these columns, each with the names of its share."""
     held = run.table.schema()
     tables = {run.table: [name for name in names if name in held]}
     if read.others and (others := set(names).difference(held)):
@@ -86,7 +98,33 @@ def _clues(run: FrameRun, read: OpenFrame, names: Sequence[str], files: Sequence
             table = table_of(read.others(others), read.columns)
             if table.rows == run.table.rows:
                 tables[table] = [name for name in table.schema() if name in others]
-    return _Clues(tables, files)
+    if hidden.difference(*tables.values()):
+        raise CannotEvaluate("Without the sensitive columns, their copies cannot be told.")
+    return tables
+
+
+def _named_after_cells(files: Sequence[Origin], clues: "_Clues") -> set[str | None]:
+    """The files whose names hold what a hidden column has in at least half of a few of their rows."""
+    files = [one for one in files if one.rows]
+    sizes = np.array([one.rows for one in files])
+    within = np.linspace(0, sizes - 1, _ROWS_A_FILE, axis=1).astype(np.int64)
+    named = set()
+    for column in clues.hidden_cells(((sizes.cumsum() - sizes)[:, None] + within).ravel()):
+        for number, file in enumerate(files):
+            # The masks know a folder such as `email=...` by its name.
+            words = in_words(re.sub(r"[^/]*=[^/]*/", "", str(file.name)))
+            cells = column.slice(number * _ROWS_A_FILE, _ROWS_A_FILE).drop_nulls().to_list()
+            if cells and 2 * sum(in_words(cell) in words for cell in cells) >= len(cells):
+                named.add(file.name)
+    return named
+
+
+def _without_files(outcome: Outcome, names: Collection[str | None]) -> Outcome:
+    def masked(result: Result) -> Result:
+        places = ({**place, FILE: MASK} if place.get(FILE) in names else place for place in result.places)
+        return evolve(result, places=tuple(places))
+
+    return evolve(outcome, results=tuple(map(masked, outcome.results)))
 
 
 # The columns that may explain a failure, whether the checks read them or not, and the file of each row.
@@ -95,8 +133,8 @@ def _clues(run: FrameRun, read: OpenFrame, names: Sequence[str], files: Sequence
 class _Clues:
     """Each of `tables` has the same rows, and gives the columns that are listed with it."""
 
-    def __init__(self, tables: Mapping[Table, Sequence[str]], files: Sequence[Origin]) -> None:
-        self._tables = tables
+    def __init__(self, tables: Mapping[Table, Sequence[str]], files: Sequence[Origin], hidden: set[str]) -> None:
+        self._tables, self.hidden = tables, hidden
         self._table_of = {name: table for table, names in tables.items() for name in names}
         self._files = pl.Series(FILE, [file.name for file in files], pl.String)
         self._ends = np.cumsum([file.rows for file in files])
@@ -111,10 +149,13 @@ class _Clues:
         return {name: kind for table in self._tables for name, kind in table.schema().items()}
 
     def cells(self, positions: Positions) -> pl.DataFrame:
-        columns = [one for table, names in self._tables.items() if names for one in _cells(table, names, positions)]
+        columns = list(self._cells(self._table_of.keys(), positions))
         cells = pl.DataFrame([*columns, self._file_at(positions)] if len(self._files) else columns)
         self._sampled = dict(cells.schema)
         return cells
+
+    def hidden_cells(self, positions: Positions) -> Iterator[pl.Series]:
+        return self._cells(self.hidden, positions)
 
     def can_count(self, candidate: Candidate) -> bool:
         """False where a column of objects has another type than its sample had."""
@@ -145,26 +186,32 @@ class _Clues:
             yield start, dict(zip(tests, holds, strict=True)), frame.get_column(PARTITION, default=None)
             start += frame.height
 
+    def _cells(self, wanted: Collection[str], positions: Positions) -> Iterator[pl.Series]:
+        for table, names in self._tables.items():
+            if some := [name for name in names if name in wanted]:
+                yield from _cells(table, some, positions, self.hidden)
+
     def _file_at(self, positions: Positions) -> pl.Series:
         return self._files.gather(self._ends.searchsorted(positions, side="right"))
 
 
-def _cells(table: Table, names: Sequence[str], positions: Positions) -> Iterator[pl.Series]:
+def _cells(table: Table, names: Sequence[str], positions: Positions, hidden: set[str]) -> Iterator[pl.Series]:
     if isinstance(table, PandasTable):  # which would convert whole columns
         wanted = set(names)
         for label, cells in table.take(None, positions).items():
             if str(label) in wanted and (column := to_polars(cells)) is not None:
                 yield column.alias(str(label))
+            elif str(label) in wanted and str(label) in hidden:  # even mixed or nested cells may have been copied
+                yield pl.Series(str(label), list(map(str, cells)))
         return
     step = len(names) if table.in_memory else max(COLUMNS_A_STREAM, _CELLS_A_STREAM // table.rows)
     for some in (names[start : start + step] for start in range(0, len(names), step)):
         rows = table.lazy(some)
-        if table.in_memory:
-            rows = rows.select(pl.all().gather(pl.Series(positions)))
-        else:
-            is_wanted = pl.col(_ROW).is_in(pl.Series(positions, dtype=pl.get_index_type()).implode())
-            rows = rows.with_row_index(_ROW).filter(is_wanted).drop(_ROW)
-        found = rows.collect(engine="in-memory" if table.in_memory else "streaming")
+        found = (
+            rows.select(pl.all().gather(pl.Series(positions))).collect()
+            if table.in_memory
+            else scanned_at(rows, positions)
+        )
         yield from (column.alias(name) for name, column in zip(some, found, strict=True))
 
 
@@ -264,7 +311,7 @@ def _looked_at(check: Check, totals: Mapping[int, Count], run: FrameRun) -> pl.S
     if check.rule is not None:
         steps = compile_check(check, table, not run.partitions.is_whole).derived
         for step in steps:
-            rows = rows.with_columns(**step)
+            rows = rows.with_columns(expr.alias(name) for name, expr in step.items())
         (judged,) = steps[-1]
         tests = [pl.col(judged)]
     else:
@@ -322,7 +369,7 @@ def _proposed(failed: Sequence[_Failed], partitions: Partitions, clues: _Clues) 
         total = summed(one.totals[number] for number in numbers)
         failures.append(Failure(flags, total, clues.named(_with_parents(one.check.columns))))
     candidates: dict[Check, list[Candidate]] = {one.check: [] for one in failed}
-    proposals = propose(clues.cells(positions), failures)
+    proposals = propose(clues.cells(positions), failures, clues.hidden)
     for (one, _), found in zip(searches, proposals, strict=True):
         candidates[one.check] += [new for new in found if new not in candidates[one.check] and clues.can_count(new)]
     return candidates

@@ -74,22 +74,14 @@ class FrameRun:
     """`results` holds a result for each check and partition. With `keep_violations`, `violations` marks bad rows."""
 
     def __init__(self, table: Table, partitions: Partitions, keep_violations: bool = False) -> None:
-        self._table = table
-        self._partitions = partitions
+        self.table = table
+        self.partitions = partitions
         self._keep_violations = keep_violations
         self._count = len(partitions.identifiers)
         self._refused: dict[str, str] = {}
         self.results: dict[Check, list[Result]] = {}
         self.violations: dict[Check, pl.Series] = {}
         self.bad_rows: dict[Check, Callable[[], pl.Series]] = {}  # finds them later, for a check that has some
-
-    @property
-    def table(self) -> Table:
-        return self._table
-
-    @property
-    def partitions(self) -> Partitions:
-        return self._partitions
 
     def run(self, checks: Sequence[Check], parse_times: bool = True) -> "FrameRun":
         groups: dict[frozenset[str], list[Check]] = {}
@@ -98,7 +90,7 @@ class FrameRun:
                 costly = [name for name in check.all_columns if self._is_costly(name)]
                 if check.parses_times and parse_times:
                     self._run_on_parsed_times(check)
-                elif (held := with_values_as_held(check, self._table)) is not check:
+                elif (held := with_values_as_held(check, self.table)) is not check:
                     self._run_instead(held, check)
                 else:
                     groups.setdefault(frozenset(costly), []).append(check)
@@ -107,7 +99,7 @@ class FrameRun:
 
         def run_and_release(costly: frozenset[str]) -> None:
             self._run_group(groups[costly])
-            self._table.release(costly)
+            self.table.release(costly)
 
         # Copying a column keeps only one core busy, so a second group runs meanwhile.
         with ThreadPoolExecutor(2) as pool:
@@ -116,9 +108,9 @@ class FrameRun:
 
     def run_foreign_key(self, check: Check, keys: ForeignKeys, read: OpenFrame) -> None:
         try:
-            self.results[check], orphans = keys.results(check, self._table, self._partitions, read)
+            self.results[check], orphans = keys.results(check, self.table, self.partitions, read)
             self._note_bad_rows(check, orphans)
-            self._table.release(check.all_columns)
+            self.table.release(check.all_columns)
         except SourceError:
             raise
         except FAULTS as error:
@@ -126,9 +118,9 @@ class FrameRun:
 
     def run_narrowed(self, check: Check, proof: Proof) -> bool:
         """False if the check is left to `run`. Rows that are in memory have been read already."""
-        if not self._table.in_memory:
+        if not self.table.in_memory:
             with suppress(*FAULTS):
-                result, bad = proof.scanned(self._table)
+                result, bad = proof.scanned(self.table)
                 self.results[check] = [result]
                 self._note_bad_rows(check, bad.clone)
         return check in self.results
@@ -141,12 +133,12 @@ class FrameRun:
             self.bad_rows[check] = find
 
     def _is_costly(self, name: str) -> bool:
-        self._table.names.find(name)
-        return self._table.rows > _ROWS_WORTH_SAVING_MEMORY and self._table.is_costly(name)
+        self.table.names.find(name)
+        return self.table.rows > _ROWS_WORTH_SAVING_MEMORY and self.table.is_costly(name)
 
     def _run_on_parsed_times(self, check: Check) -> None:
-        table = with_parsed_times(check, self._table)
-        run = FrameRun(table, self._partitions.on(table), self._keep_violations).run([check], parse_times=False)
+        table = with_parsed_times(check, self.table)
+        run = FrameRun(table, self.partitions.on(table), self._keep_violations).run([check], parse_times=False)
         self.results |= run.results
         self.violations |= run.violations
         self.bad_rows |= run.bad_rows
@@ -166,15 +158,15 @@ class FrameRun:
             try:
                 if check.condition and scope_name(check) not in scopes:
                     scopes[scope_name(check)] = self._matches(check.condition)
-                if (verdict := verdict_on_type(check, self._table)) is not None:
+                if (verdict := verdict_on_type(check, self.table)) is not None:
                     self.results[check] = [check.decided(verdict, None, "polars")] * self._count
                 else:
-                    fused[check] = compile_check(check, self._table, not self._partitions.is_whole)
+                    fused[check] = compile_check(check, self.table, not self.partitions.is_whole)
             except NeedsGx as reason:
                 self._run_by_gx(check, str(reason))
             except FAULTS as error:
                 self._errored(check, error)
-        streams_much = not self._table.in_memory and self._table.rows > _ROWS_WORTH_SAVING_MEMORY
+        streams_much = not self.table.in_memory and self.table.rows > _ROWS_WORTH_SAVING_MEMORY
         # Python may give up on a slow regex, and should not spend that time again as a spoilt pass is halved.
         alone = [{check: fused.pop(check)} for check in list(fused) if fused[check].by_value]
         for together in (*alone, *(_small_passes(fused) if streams_much else [fused])):
@@ -185,7 +177,7 @@ class FrameRun:
         if (key := repr(condition)) in self._refused:
             raise CannotEvaluate(self._refused[key])
         try:
-            return matches(condition, self._table)
+            return matches(condition, self.table)
         except CannotEvaluate as problem:
             self._refused[key] = str(problem)
             raise
@@ -193,12 +185,12 @@ class FrameRun:
     def _run_fused(self, fused: dict[Check, Compiled], scopes: dict[str, pl.Expr]) -> None:
         if not fused:
             return
-        table = self._table
+        table = self.table
         needed = {name: scopes[name] for check in fused if check.condition for name in [scope_name(check)]}
         try:
-            source = self._partitions.lazy([name for check in fused for name in check.all_columns])
+            source = self.partitions.lazy([name for check in fused for name in check.all_columns])
             sifts = table.is_file and not table.in_memory and table.rows > _ROWS_WORTH_SAVING_MEMORY
-            counted = Pass(list(fused.values()), source, needed, self._partitions, table.rows, table.in_memory, sifts)
+            counted = Pass(list(fused.values()), source, needed, self.partitions, table.rows, table.in_memory, sifts)
             failing = [one for one in fused.values() if one.samples and any(counted.unexpected_counts(one))]
             positions = counted.first_violations({one: sample_limit(one) for one in failing}) if failing else {}
         except FAULTS as error:
@@ -223,12 +215,12 @@ class FrameRun:
     def _judge(
         self, check: Check, compiled: Compiled, counted: Pass, positions: list[Positions] | None
     ) -> list[Result]:
-        names = self._table.names.all
+        names = self.table.names.all
         constants: dict[str, object]
         constants = {name: list(names) if name == "table.columns" else len(names) for name in compiled.schema_metrics}
         if check.judges_the_type:
             constants["table.column_types"] = [{"name": check.columns[0], "type": np.dtype(object)}]
-        sampled = samples(check, compiled, self._table, positions) if positions else None
+        sampled = samples(check, compiled, self.table, positions) if positions else None
         engine = "gx" if compiled.by_value else "polars"
         results = []
         for partition in range(self._count):
@@ -245,12 +237,12 @@ class FrameRun:
 
     def _run_by_gx(self, check: Check, reason: str) -> None:
         try:
-            results = self.results[check] = results_by_gx(check, self._table, self._partitions, reason)
+            results = self.results[check] = results_by_gx(check, self.table, self.partitions, reason)
             may_have_bad_rows = any(
                 result.status != "errored" and "observed_value" not in result.result for result in results
             )
             if check.is_row_level and may_have_bad_rows:
-                self._note_bad_rows(check, partial(violations_by_gx, check, self._table, self._partitions))
+                self._note_bad_rows(check, partial(violations_by_gx, check, self.table, self.partitions))
         except FAULTS as error:
             self._errored(check, error)
 

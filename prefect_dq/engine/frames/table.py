@@ -17,6 +17,7 @@ from prefect_dq.engine.frames.operand import Operand, alias
 from prefect_dq.engine.outcome import ColumnNames
 from prefect_dq.model.errors import ProjectError
 from prefect_dq.model.kinds import READ_AS_TEXT, Kind, kind_of_values
+from prefect_dq.sources.frames import free_name
 
 Positions = npt.NDArray[np.int64]
 PandasType: TypeAlias = np.dtype[np.generic] | pd.api.extensions.ExtensionDtype
@@ -185,7 +186,10 @@ class PolarsTable(Table):
         if not labels:
             return pd.DataFrame(index=index)
         chosen = self._frame.select(self.names.values(label).expr.alias(str(label)) for label in labels)
-        rows = self._rows_at(chosen, positions)
+        if positions is None:
+            rows = chosen.collect()
+        else:
+            rows = chosen.collect()[positions] if self.in_memory else scanned_at(chosen, positions)
         columns = {series.name: to_pandas(series).set_axis(index) for series in rows}
         return pd.DataFrame(columns, index=index, copy=False)
 
@@ -212,15 +216,15 @@ class PolarsTable(Table):
             return column.fill_nan(None)
         return column.cast(pl.String) if as_text and dtype in (pl.Categorical, pl.Enum) else column
 
-    def _rows_at(self, frame: pl.LazyFrame, positions: Positions | None) -> pl.DataFrame:
-        if positions is None or self.in_memory:
-            return frame.collect() if positions is None else frame.collect()[positions]
-        wanted, order = np.unique(positions, return_inverse=True)
-        row = alias("row")
-        first, stop = (int(wanted[0]), int(wanted[-1]) + 1) if len(wanted) else (0, 0)
-        scanned = frame.slice(first, stop - first).with_row_index(row, first)
-        found = scanned.filter(pl.col(row).is_in(pl.Series(wanted, dtype=pl.get_index_type()).implode()))
-        return found.drop(row).collect(engine="streaming")[order]
+
+def scanned_at(scan: pl.LazyFrame, positions: Positions) -> pl.DataFrame:
+    """These rows, without loading the others."""
+    wanted, order = np.unique(positions, return_inverse=True)
+    row = free_name("row", scan.collect_schema())
+    first, stop = (int(wanted[0]), int(wanted[-1]) + 1) if len(wanted) else (0, 0)
+    scanned = scan.slice(first, stop - first).with_row_index(row, first)
+    found = scanned.filter(pl.col(row).is_in(pl.Series(wanted, dtype=pl.get_index_type()).implode()))
+    return found.drop(row).collect(engine="streaming")[order]
 
 
 def _nan_as_null(frame: pd.DataFrame) -> pd.DataFrame:

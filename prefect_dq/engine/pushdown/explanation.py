@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from attrs import evolve, frozen
 
+from prefect_dq.engine.forks import require_polars_threads
 from prefect_dq.engine.outcome import Access, Outcome
 from prefect_dq.engine.pushdown.dataset import ROWS, Dataset, Key, Totals
 from prefect_dq.engine.pushdown.foreign_keys import RemoteKey
@@ -81,14 +82,14 @@ def explained(
     """The outcomes with their `segments` and `same_rows`. After any fault, they are as they were."""
     outcomes = list(findings.outcomes.values())
     with _harmless():
-        if access.nameable and (failures := list(islice(_failures(findings), _MOST_FAILURES))):
+        if access.explains and (failures := list(islice(_failures(findings), _MOST_FAILURES))):
             keys = [key for key in findings.outcomes if any(key in failed.counts for failed in failures)]
             marks = marks_of(keys)
             failures = [failed for failed in failures if _is_added(failed, marks, findings)]
             candidates: _Candidates = {}
             with _harmless():  # the same rows can be proved even if some column cannot be read
-                names = access.nameable(findings.outcomes[keys[0]], list(dataset.schema))
-                candidates = _candidates(failures, names, marks, findings, dataset)
+                hidden = dataset.schema.keys() - access.nameable(findings.outcomes[keys[0]], list(dataset.schema))
+                candidates = _candidates(failures, hidden, marks, findings, dataset)
             outcomes = _with_counts(failures, candidates, marks, findings, len(dataset.keys))
     return outcomes
 
@@ -127,13 +128,16 @@ def _is_added(failed: Failed, marks: Marks, findings: Findings) -> bool:
 
 
 def _candidates(
-    failures: Sequence[Failed], names: Sequence[str], marks: Marks, findings: Findings, dataset: Dataset
+    failures: Sequence[Failed], hidden: set[str], marks: Marks, findings: Findings, dataset: Dataset
 ) -> _Candidates:
     wanted = [one for one in failures if any(may_explain(own) and own.bad < own.rows for own in one.counts.values())]
-    own_names = {dataset.find(name): name for name in names if dataset.names.finds(name)}
-    columns = [column for column in own_names if column not in findings.key_columns][:_MOST_COLUMNS]
-    if not wanted or not columns:
+    own_names = {dataset.find(name): name for name in dataset.schema if dataset.names.finds(name)}
+    secret = [column for column, name in own_names.items() if name in hidden]  # sampled so that their copies are told
+    others = [column for column, name in own_names.items() if name not in hidden and column not in findings.key_columns]
+    if not wanted or not others:
         return {}
+    require_polars_threads()
+    columns = [*secret, *others][:_MOST_COLUMNS]
     shares = _shares(wanted, marks.partitions, findings, dataset)
     sample, width = list(marks.sample(columns, shares)), len(dataset.keys)
     keys, values = [tuple(row[:width]) for row in sample], iter(list(zip(*sample, strict=True))[width:])
@@ -153,7 +157,7 @@ def _candidates(
         )
 
     searches = [*((failed, failed.counts) for failed in wanted), *_worst_partitions(wanted)]
-    proposals = propose(cells, [searched(*search) for search in searches])
+    proposals = propose(cells, [searched(*search) for search in searches], hidden)
     candidates: dict[Failed, list[Candidate]] = {failed: [] for failed in wanted}
     for (failed, _), proposed in zip(searches, proposals, strict=True):
         candidates[failed] += proposed

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
 from math import log
 from typing import NamedTuple
@@ -45,6 +45,8 @@ _COST_OF_SPAN = 3 + 2 * log(_SPANS)
 _LEAST_EXCESS = 0.15  # its share of the bad rows, less its share of the good ones
 _NEAR_THE_BEST = 0.5
 _RESTATES = 0.95  # a correlation of ranks
+_WORD = re.compile(r"[^\W_]+")
+_TELLING = len(" four ")
 
 
 # The sampled cells of a column go into bins: its categories, its days, null or not, or spans of its numbers.
@@ -165,19 +167,20 @@ class Failure(NamedTuple):
     own: Collection[str]  # the columns that the check reads
 
 
-def propose(cells: pl.DataFrame, failures: Sequence[Failure]) -> list[list[Candidate]]:
-    """The candidates for each failure."""
-    sample = _Sample(cells)
+def propose(cells: pl.DataFrame, failures: Sequence[Failure], hidden: Collection[str]) -> list[list[Candidate]]:
+    """The candidates for each failure. None names a `hidden` column, a copy of one, or one of its values."""
+    sample = _Sample(cells, hidden)
     return [_Search(sample, one).candidates() if sample.bins and may_explain(one.total) else [] for one in failures]
 
 
 class _Sample:
     """The bins of all columns, numbered through so that one `bincount` counts them all. Spans come first."""
 
-    def __init__(self, cells: pl.DataFrame) -> None:
+    def __init__(self, cells: pl.DataFrame, hidden: Collection[str]) -> None:
         found = [bins for column in cells for bins in _bins_of(column)]
-        self.cells = cells
+        self.cells, self.hidden = cells, hidden
         self.finest = {bins.column: bins.codes for bins in found}
+        found = [bins for bins in found if bins.column not in hidden]
         self.spans = [bins for bins in found if isinstance(bins, _Spans)]
         self.values = [bins for bins in found if isinstance(bins, _Values)]
         self.bins: list[_Spans | _Values] = [*self.spans, *self.values]
@@ -186,10 +189,28 @@ class _Sample:
         self.columns = np.array([bins.column for bins in self.bins], object)
         self.codes = np.array([bins.codes for bins in self.bins], np.int32).T + self.starts.astype(np.int32)
         self.costs = np.array([_COST_OF_SPAN] * len(self.spans) + [bins.cost for bins in self.values])
-        self.costs += log(cells.width + 1)
+        self.costs += log(sum(name not in hidden for name in cells.columns) + 1)
 
     def counted(self, rows: Codes) -> Numbers:
         return np.bincount(self.codes[rows].ravel(), minlength=len(self.owners)).astype(float)
+
+    def gives_away(self, test: Test) -> bool:
+        """Whether its value holds a hidden cell or is part of one. Short values turn up everywhere by chance."""
+        if not isinstance(test, Is) or isinstance(test.value, bool | None):
+            return False
+        words = in_words(test.value)
+        return len(words) >= _TELLING and any(secret in words or words in secret for secret in self._secrets)
+
+    @cached_property
+    def _secrets(self) -> set[str]:
+        columns = (column.drop_nulls() for column in self.cells if column.name in self.hidden)
+        return {words for column in columns for cell in column.to_list() if len(words := in_words(cell)) >= _TELLING}
+
+
+def in_words(cell: object) -> str:
+    """A cell as a name or a copy might spell it, with a space around each word so that only whole words match."""
+    text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+    return f" {' '.join(_WORD.findall(text.casefold()))} "
 
 
 class _Piece(NamedTuple):
@@ -295,26 +316,31 @@ class _Search:
         return [bins.test(first, last) if isinstance(bins, _Spans) else bins.test(first) for first, last in cause.runs]
 
     def _is_news(self, cause: _Cause) -> bool:
-        return not any(self._restates(self._sample.columns[cause.owner], own) for own in self._own)
+        """Whether it says something that is neither the failure itself nor a secret."""
+        sample = self._sample
+        if any(self._restates(sample.columns[cause.owner], other) for other in (*self._own, *sample.hidden)):
+            return False
+        return not any(map(sample.gives_away, self._tests(cause)))
 
     def _is_restated(self, column: str, own: str) -> bool:
         """Whether one column is the other in another unit or spelling, in the bad rows as in the good."""
         finest, cells = self._sample.finest, self._sample.cells
+        is_secret = own in self._sample.hidden  # so that even a doubtful or partial copy counts
         if own not in finest:
             return False
         if cells[column].equals(cells[own]):
             return True
         rows = np.concatenate([self._bad, self._good[: 2 * len(self._bad) + 100]])
         theirs, ours = finest[column][rows], finest[own][rows]
-        if np.count_nonzero(ours[: len(self._bad)]) < np.count_nonzero(theirs[: len(self._bad)]):
+        if not is_secret and np.count_nonzero(ours[: len(self._bad)]) < np.count_nonzero(theirs[: len(self._bad)]):
             return False  # it has values where the checked column lacks them
         theirs, ours = (codes[(theirs > 0) & (ours > 0)] for codes in (theirs, ours))
         kinds, their_kinds = (np.count_nonzero(np.bincount(codes)) for codes in (ours, theirs))
-        if min(kinds, their_kinds) < 3:
+        if min(kinds, their_kinds) < (2 if is_secret else 3):
             return False
         both = cells[column].dtype, cells[own].dtype
         if all(one.is_numeric() for one in both) or all(one.is_temporal() for one in both):
             return bool(abs(np.corrcoef(ours, theirs)[0, 1]) >= _RESTATES)
-        if cells[own].dtype.is_numeric():  # a price that each product fixes is no other spelling of the product
-            return False
+        if cells[own].dtype.is_numeric() and not is_secret:
+            return False  # a price that each product fixes is no other spelling of the product
         return bool(kinds == their_kinds == len(np.unique(ours * (theirs.max() + 1) + theirs)))

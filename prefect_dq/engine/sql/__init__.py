@@ -66,7 +66,7 @@ class SqlParting:
         self._taken: list[Select] = []
 
     def check_good(self) -> Outcome:
-        access = evolve(self._access, nameable=None) if self._taken else self._access  # only all rows are reported on
+        access = evolve(self._access, explains=False) if self._taken else self._access  # only all rows are reported on
         (outcome,) = evaluate(self._checks, self._good, None, access)
         self._column = free_name(self._column, outcome.schema)
         return outcome
