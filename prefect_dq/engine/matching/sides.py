@@ -129,7 +129,7 @@ def _settled_by(other: Rows, rows: Rows, uses: Uses) -> Uses | None:
 
 def _in_one_zone(ours: Rows, theirs: Rows) -> tuple[Rows, Rows]:
     """The data's, so that an instant falls on the same day on both sides."""
-    own, others = [], []
+    own, others = list[pl.Expr](), list[pl.Expr]()
     for name in ours.names:
         first, second = ours.column(name), theirs.column(name)
         first, second = zoned_like(first, second), zoned_like(second, first)
