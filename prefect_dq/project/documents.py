@@ -1,6 +1,7 @@
 """Parsing JSON and YAML within limits, and reading their entries with errors that say which one is wrong."""
 
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -34,13 +35,29 @@ class _Loader(yaml.CSafeLoader):
         # A merged mapping may be built again through an alias, and its overridden keys are not repeats.
         node.value = list({(key.tag, str(key.value)): (key, value) for key, value in node.value}.values())
 
+    def construct_sequence(self, node: yaml.SequenceNode, deep: bool = False) -> list[Any]:
+        # As a null, the word would drop out of a set of forbidden values such as [NULL, N/A].
+        for item in node.value:
+            if item.value in ("NULL", "Null") and item.tag.endswith(":null"):
+                raise ProjectError(
+                    f"{item.value} in the list at line {item.start_mark.line + 1} can be read in two ways. "
+                    "Put it in quotes for the word, or write null for no value."
+                )
+        return super().construct_sequence(node, deep)
+
+    def construct_float_or_code(self, node: yaml.ScalarNode) -> float | str:
+        """A code such as 47E590003 is text, since as a number it would be infinity."""
+        number = self.construct_yaml_float(node)
+        return node.value if math.isinf(number) and "inf" not in node.value.lower() else number
+
 
 for _tag, _rule in {
     "bool": "true|True|TRUE|false|False|FALSE",
-    "int": r"[-+]?(0|[1-9][0-9_]*)",
+    "int": r"[-+]?(0|[1-9]\d*|[1-9]\d{0,2}(_\d{3})+)",  # 1_000 is a number, and 2024_01 a code
     "float": r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+|\.(inf|Inf|INF))|\.(nan|NaN|NAN)",
 }.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_rule})$"), None)
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_rule})$", re.ASCII), None)
+_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_float_or_code)
 
 
 def read_document(location: Location) -> Json:
@@ -57,6 +74,7 @@ def parse_document(content: bytes, *, is_json: bool) -> Json:
         if is_json:
             document: Json = json.loads(content, object_pairs_hook=_json_object)
             _measure_json(document)
+            json.dumps(document, ensure_ascii=False).encode()  # an escape such as \ud800 is half of a character
         else:
             _measure_yaml(content)
             document = yaml.load(content, _Loader)

@@ -165,6 +165,8 @@ def _build_expectation(source: object, place: int) -> ExpectationSpec:
         severity = str(getattr(fields["severity"], "value", fields["severity"])).lower()
         if severity not in SEVERITIES:
             raise ProjectError(f"The severity {severity!r} is unknown. Use one of: {', '.join(reversed(SEVERITIES))}.")
+        if fields["meta"].get("sensitive"):
+            raise ProjectError("`sensitive` in its `meta` masks nothing. List the column in the suite's `meta`.")
     fields["severity"] = severity
     fields["kwargs"] = {name: as_text(value) for name, value in fields["kwargs"].items()}
     return ExpectationSpec(**fields)

@@ -91,6 +91,13 @@ def test_yaml_values_are_read_as_gx_reads_them(tmp_path):
     assert only(tmp_path / "s.yml").kwargs["value_set"] == ["NO", "on", "0123", "7", 1000.0, "12:30", True, -4, None]
 
 
+@pytest.mark.parametrize("code", ["2024_01", "47E590003", "1_", "1.10", "+4915100000001", "'NULL'"])
+def test_a_forbidden_code_that_looks_like_a_number_is_found(tmp_path, code):
+    write(tmp_path, {"s.yml": f"- {{type: expect_column_values_to_not_be_in_set, column: x, value_set: [{code}]}}"})
+    frame = pd.DataFrame({"x": [code.strip("'"), "7"]})
+    assert validate.fn(frame, tmp_path / "s.yml", on_failure="continue").status == "failed"
+
+
 def test_a_suite_is_named_by_its_path_in_the_project(make_project, monkeypatch):
     project = make_project({"expectations/orders/2024/strict.json": old_suite(), "expectations/a.b.json": old_suite()})
     assert project.suite_paths() == {
@@ -116,6 +123,7 @@ def test_a_suite_is_named_by_its_path_in_the_project(make_project, monkeypatch):
         (old_suite(expectation=[old_expectation()]), "`expectation` is unknown. Did you mean 'expectations'"),
         (old_suite(owner="ops"), "move it under `meta`"),
         (old_suite(meta={"sensitve": ["email"]}), "Did you mean 'sensitive'"),
+        (old_suite(old_expectation(meta={"sensitive": ["email"]})), "masks nothing"),
         (old_suite(meta={"sensitive": True}), "`sensitive` must be a list"),
         (old_suite(meta={"sensitive": {"columns": ["email"]}}), "`sensitive` must be a list"),
         (old_suite(meta={"sensitive": [["email"]]}), "Each item of `sensitive`"),
