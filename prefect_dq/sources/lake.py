@@ -21,7 +21,7 @@ from urllib.parse import quote
 from attrs import evolve, field, frozen
 
 from prefect_dq.formats import Uses, parents_of
-from prefect_dq.model.errors import DataQualityError, ProjectError, SourceError, did_you_mean
+from prefect_dq.model.errors import DataQualityError, ProjectError, SourceError, did_you_mean, how_to_install
 from prefect_dq.model.partitions import Partitioning
 from prefect_dq.sources import files
 from prefect_dq.sources.base import ColumnStatistics, FrameSource, OpenFrame, Outline, Part, Progress, Statistics
@@ -237,7 +237,7 @@ class LakeTable(FrameSource):
         from polars.exceptions import PanicException
 
         if not find_spec(self.library):
-            raise ProjectError(f"Reading {self.url} needs {self.library}. Install prefect-dq[{self.extra}].")
+            raise ProjectError(f"Reading {self.url} needs {self.library}.{how_to_install(self.extra)}")
         try:
             return read()
         except DataQualityError:

@@ -17,7 +17,7 @@ from typing import IO, ClassVar, Self, TypeVar
 
 from attrs import evolve, field, frozen
 
-from prefect_dq.model.errors import ProjectError, SourceError
+from prefect_dq.model.errors import ProjectError, SourceError, how_to_install
 from prefect_dq.storage.local import OURS, disk_errors
 from prefect_dq.storage.location import AlreadyExists, Changed, Entry, FolderTest, Location, NotFound
 from prefect_dq.storage.web import OUTAGE_STATUSES, requested
@@ -88,7 +88,7 @@ class BucketLocation(Location):
             for library in cls.libraries:
                 import_module(library)
         except ImportError:
-            raise ProjectError(f"{cls.service} needs its client library. Install prefect-dq[{cls.extra}].") from None
+            raise ProjectError(f"{cls.service} needs its client library.{how_to_install(cls.extra)}") from None
 
     def _request(self, action: str, send: Callable[[], T]) -> T:
         """`send()`, tried again through outages. `action` is a verb for the error, such as "read"."""

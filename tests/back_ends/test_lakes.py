@@ -260,7 +260,7 @@ def test_mistakes_are_named(make, monkeypatch):
         with pytest.raises(ProjectError, match="`version` is for files alone"):
             fetch_data.fn(data, version=0)
     monkeypatch.setattr("prefect_dq.sources.lake.find_spec", lambda name: None)
-    with pytest.raises(ProjectError, match=r"Install prefect-dq\[(delta|iceberg)\]"):
+    with pytest.raises(ProjectError, match=r"extra prefect-dq\[(delta|iceberg)\]"):
         fetch_data.fn(lake.path)
 
 
