@@ -197,8 +197,8 @@ def spool(parts: Parts, scratch: Path) -> pl.LazyFrame | None:
 
 
 def _array(column: pd.Series) -> pa.Array:
-    if column.dtype == object and pd.api.types.infer_dtype(column) in ("mixed-integer-float", "datetime"):
-        raise _NotForArrow  # Arrow would round them to one type
+    if column.dtype == object and pd.api.types.infer_dtype(column).startswith(("mixed", "datetime")):
+        raise _NotForArrow  # Arrow would bring them to one type
     return pa.array(column, from_pandas=True) if column.notna().any() else pa.nulls(len(column))
 
 

@@ -1,16 +1,16 @@
 """Unpacks compressed files within the size limit, and packs written ones."""
 
-import bz2
 import codecs
 import gzip
 import io
 import lzma
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import accumulate
+from functools import partial
+from itertools import accumulate, chain
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any
 
 import pyarrow as pa
 from attrs import evolve
@@ -74,7 +74,7 @@ def check_unpacked_size(file: TableFile, packed: int, plain: int) -> None:
 @contextmanager
 def _open_packed(file: TableFile, compression: str | None) -> Iterator[IO[bytes]]:
     if compression != "zip":
-        with _open_stream(file.path, compression, "rb") as stream:
+        with file.path.open("rb") as raw, _READERS[compression](raw) as stream:
             yield stream
         return
     with zipfile.ZipFile(file.path) as archive:
@@ -89,7 +89,7 @@ def _open_packed(file: TableFile, compression: str | None) -> Iterator[IO[bytes]
 def packing(path: Path, compression: str | None, name: str) -> Iterator[IO[bytes]]:
     """A binary stream that is compressed into `path`. `name` is the file's final name."""
     if compression != "zip":
-        with _open_stream(path, compression, "wb") as stream:
+        with path.open("wb") as raw, _WRITERS[compression](raw) as stream:
             yield stream
         return
     with (
@@ -99,14 +99,42 @@ def packing(path: Path, compression: str | None, name: str) -> Iterator[IO[bytes
         yield stream
 
 
-@contextmanager
-def _open_stream(path: Path, compression: str | None, mode: Literal["rb", "wb"]) -> Iterator[IO[bytes]]:
-    codecs_by_name: dict[str | None, Any] = {
-        None: lambda raw: raw,
-        "gzip": lambda raw: gzip.GzipFile("", mode, 6, raw),
-        "bz2": lambda raw: bz2.BZ2File(raw, mode),
-        "xz": lambda raw: lzma.LZMAFile(raw, mode),  # noqa: SIM115 - closed below
-        "zstd": lambda raw: (pa.CompressedInputStream if mode == "rb" else pa.CompressedOutputStream)(raw, "zstd"),
-    }
-    with path.open(mode) as raw, codecs_by_name[compression](raw) as stream:
-        yield stream
+class _XzStreams(io.RawIOBase):
+    """The streams of an xz file in turn. `lzma.open` takes padding or a damaged later stream for the file's end."""
+
+    def __init__(self, packed: IO[bytes]) -> None:
+        self._blocks, self._stream = iter(partial(packed.read, _BLOCK), b""), lzma.LZMADecompressor()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        plain = b""
+        while not plain:
+            packed = b""
+            if self._stream.eof:
+                rest = (block.lstrip(b"\0") for block in chain([self._stream.unused_data], self._blocks))
+                if not (packed := next(filter(None, rest), b"")):
+                    return 0
+                self._stream = lzma.LZMADecompressor()
+            elif self._stream.needs_input and not (packed := next(self._blocks, b"")):
+                raise EOFError
+            plain = self._stream.decompress(packed, len(buffer))
+        buffer[: len(plain)] = plain
+        return len(plain)
+
+
+_READERS: dict[str | None, Callable[[IO[bytes]], Any]] = {
+    None: lambda raw: raw,
+    "gzip": gzip.open,
+    "bz2": partial(pa.CompressedInputStream, compression="bz2"),  # `bz2.open` ends quietly at a damaged later stream
+    "xz": lambda raw: io.BufferedReader(_XzStreams(raw)),
+    "zstd": partial(pa.CompressedInputStream, compression="zstd"),
+}
+_WRITERS: dict[str | None, Callable[[IO[bytes]], Any]] = {
+    None: lambda raw: raw,
+    "gzip": lambda raw: gzip.GzipFile("", "wb", 6, raw),
+    "bz2": partial(pa.CompressedOutputStream, compression="bz2"),
+    "xz": partial(lzma.open, mode="wb"),
+    "zstd": partial(pa.CompressedOutputStream, compression="zstd"),
+}

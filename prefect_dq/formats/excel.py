@@ -20,6 +20,7 @@ from prefect_dq.model.errors import ProjectError
 
 Grid = list[list[Any]]
 _SAMPLE_ROWS = 50
+_FIRST_DAY, _LAST_DAY = -693_594, 2_958_466  # just outside the years 1 to 9999, as a sheet counts days
 _TYPING = ("converters", "parse_dates", "thousands", "decimal", "dtype_backend")
 
 
@@ -110,10 +111,14 @@ def _grid(file: TableFile, book: pd.ExcelFile, name: str | int) -> Grid:
 def _stored_cells(sheet: Any) -> Iterator[tuple[int, int, Any]]:
     """The row, column and value of each cell that has one."""
     from openpyxl.utils import get_column_letter
-    from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
+    from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
 
     class Parser(WorkSheetParser):  # type: ignore[misc]
         def parse_cell(self, element: Any) -> Any:
+            # openpyxl would make an error of a number that is too large for its date format, and quote it in a warning.
+            is_dated = int(element.get("s") or 0) in self.date_formats and element.get("t", "n") == "n"
+            if is_dated and not _FIRST_DAY < float(element.findtext(VALUE_TAG) or 0) < _LAST_DAY:
+                element.set("s", "-1")
             # Only a formula that gives text may store nothing.
             return super().parse_cell(element) | {
                 "needs_value": element.find(FORMULA_TAG) is not None and element.get("t") != "str"

@@ -1,5 +1,7 @@
 """Reads one file with the reader for its format."""
 
+import html
+import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from xml.etree import ElementTree
 
@@ -146,8 +148,8 @@ class _LoadedText:
 
 def _read_as_written(file: TableFile) -> tuple[pd.DataFrame, pd.DataFrame]:
     defaults: dict[str, object] = {}
-    if file.format == "html" and not file.declared:
-        defaults["thousands"] = None  # pandas would make 15 of 1,5
+    if file.format == "html":  # pandas would drop the rows that a style hides, and make 15 of 1,5
+        defaults = {"displayed_only": False, "thousands": "," if file.declared else None}
     if file.format == "fwf":
         lines = file.path.read_text(file.options.get("encoding") or "utf-8").removesuffix("\n").split("\n")
         defaults["infer_nrows"] = len(lines)  # pandas would cut the values that are wider than the first hundred
@@ -164,8 +166,8 @@ def _read_as_written(file: TableFile) -> tuple[pd.DataFrame, pd.DataFrame]:
         return typed, pd.read_fwf(file.path, **defaults | untyped(file.options, typed))
     if file.format == "xml" and file.options.keys().isdisjoint(("xpath", "iterparse", "names")):
         rows = ElementTree.parse(file.path).getroot()
-        for row in () if file.declared else rows:  # pandas would keep the last of each name
-            file.require_distinct([*row.attrib, *(cell.tag for cell in row)])
+        for row in () if file.declared else rows:  # pandas would keep the last of each name, whatever its namespace
+            file.require_distinct([name.rpartition("}")[2] for name in (*row.attrib, *(cell.tag for cell in row))])
         names = [name for row in rows for name in (*row.attrib, *(cell.tag for cell in row))]
         file.require_dense(len(rows), len(set(names)), len(names), "Give the records the same fields.")
         file.note(
@@ -173,6 +175,9 @@ def _read_as_written(file: TableFile) -> tuple[pd.DataFrame, pd.DataFrame]:
             times=sum(bool(len(cell) or cell.attrib) for row in rows for cell in row),
         )
     typed = _read_with_pandas(file, defaults)
+    if file.format == "html" and not file.declared:  # pandas gives a repeated name a suffix, which the page lacks
+        page = html.unescape(file.path.read_text(file.options.get("encoding") or "utf-8", "replace"))
+        file.require_distinct([name if name in page else re.sub(r"\.\d+$", "", name) for name in map(str, typed)])
     # A converter is the one way to see each cell that all these readers share.
     seen: dict[Hashable, list[object]] = {name: [] for name in typed}
     _read_with_pandas(file, defaults, converters={name: seen[name].append for name in seen}, parse_dates=False)

@@ -3,12 +3,17 @@
 import csv
 import io
 import json
+import sys
 import tempfile
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from datetime import datetime
 from itertools import chain, islice
+from numbers import Number
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,6 +23,8 @@ from prefect_dq.formats.compression import packing
 from prefect_dq.model.errors import ProjectError
 from prefect_dq.storage.location import Location
 
+# The Python types that may share a column of Arrow's. A bool is a Number too, so it comes first.
+_KINDS: tuple[Any, ...] = ((bool, np.bool_), Number, str, datetime, dict, (list, tuple, set, np.ndarray))
 _EXCEL_CELL_CHARACTERS = 32_767
 _EXCEL_LARGEST_INTEGER = 10**15
 
@@ -33,7 +40,7 @@ def write_table(data: object, location: Location, given_format: str | None, opti
         table = table if isinstance(table, pd.DataFrame) else table.to_pandas(types_mapper=pd.ArrowDtype)
     if options.get("mode", "w") != "w" or "partition_cols" in options:
         raise ProjectError(f"Cannot write {location} with `mode` or `partition_cols`: a write makes one whole file.")
-    with location.writing() as draft, packing(draft, compression, location.name) as stream:
+    with location.writing() as draft, packing(draft, compression, location.name) as stream, _arrays_in_full():
         try:
             return _WRITERS[kind](table, stream, kind, options)
         except (OSError, ProjectError):
@@ -47,11 +54,18 @@ def write_table(data: object, location: Location, given_format: str | None, opti
         )
 
 
+def _arrays_in_full() -> AbstractContextManager[object]:
+    """A list from Parquet is a NumPy array, whose text would round its numbers and leave out its middle."""
+    return np.printoptions(threshold=sys.maxsize, linewidth=sys.maxsize, floatmode="unique")
+
+
 def _as_table(data: object, options: ReaderOptions) -> pd.DataFrame | pa.Table:
     if isinstance(data, pd.DataFrame):
         # An index with a name is data, and one without is only a numbering.
         named = any(name is not None and name not in data.columns for name in data.index.names)
-        return data.reset_index() if named and "index" not in options else data
+        if not named or "index" in options:
+            return data
+        return data.droplevel([name for name in data.index.names if name in data.columns]).reset_index()
     if type(data).__module__.startswith("polars.") and hasattr(data, "lazy"):
         return data.lazy().collect().to_arrow()
     if isinstance(data, pa.Table | pa.RecordBatch):
@@ -65,12 +79,9 @@ def as_arrow(frame: object) -> pa.Table:
         return table
     table = table.copy(deep=False)
     for position in (position for position, dtype in enumerate(table.dtypes) if pd.api.types.is_object_dtype(dtype)):
-        column = table.iloc[:, position]
-        try:
-            kind = pa.array(column, from_pandas=True).type
-            pq.write_table(pa.schema({"cell": kind}).empty_table(), pa.BufferOutputStream())  # it has no type for {}
-        except (pa.ArrowException, ArithmeticError, TypeError):
-            table.isetitem(position, column.map(str, na_action="ignore"))
+        if _would_change(column := table.iloc[:, position]) or not _has_parquet_type(column):
+            with _arrays_in_full():
+                table.isetitem(position, column.map(str, na_action="ignore"))
     try:
         return pa.Table.from_pandas(table, preserve_index=False)
     except (pa.ArrowException, ValueError, TypeError) as error:
@@ -78,7 +89,29 @@ def as_arrow(frame: object) -> pa.Table:
     raise _not_for_parquet(cause)
 
 
+def _has_parquet_type(column: pd.Series) -> bool:
+    try:
+        kind = pa.array(column, from_pandas=True).type
+        pq.write_table(pa.schema({"cell": kind}).empty_table(), pa.BufferOutputStream())  # it has no type for {}
+    except (pa.ArrowException, ArithmeticError, TypeError):
+        return False
+    return True
+
+
+def _would_change(column: pd.Series) -> bool:
+    """Arrow gives objects the type of the first: 5 below a date becomes a day of 1970, and a time loses its hour."""
+    if column.dtype != object or pd.api.types.infer_dtype(column) in ("string", "integer", "floating", "decimal"):
+        return False
+    cells = column.dropna().to_numpy()
+    kinds = {next((one for one in _KINDS if issubclass(kind, one)), kind) for kind in set(map(type, cells))}
+    if kinds == {datetime}:
+        return len({cell.tzinfo is None for cell in cells}) > 1 or any(getattr(cell, "nanosecond", 0) for cell in cells)
+    return len(kinds) > 1
+
+
 def _write_parquet(table: pd.DataFrame | pa.Table, stream: IO[bytes], kind: str, options: ReaderOptions) -> None:
+    if isinstance(table, pd.DataFrame) and any(_would_change(column) for _, column in table.items()):
+        raise TypeError
     options = dict(options)
     options.pop("engine", None)
     index = options.pop("index", False)
@@ -105,11 +138,10 @@ def _write_json(frame: pd.DataFrame, stream: IO[bytes], kind: str, options: Read
         defaults = {"orient": "records", "lines": kind == "jsonl", "date_format": "iso", "double_precision": 15}
         stream.write(frame.to_json(**defaults | {**options}).encode())
         return
-    if frame.columns.has_duplicates:
+    if len(set(names := list(map(str, frame.columns)))) < len(names):
         raise ProjectError("JSON cannot hold two columns with the same name. Rename one.")
     # pandas' own writer rounds floats to 15 decimals at most.
     rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
-    names = list(map(str, frame.columns))
     encode = json.JSONEncoder(ensure_ascii=False, default=_plain_value).encode
     lines = (encode(dict(zip(names, row, strict=True))) for row in rows)
     text = "".join(f"{line}\n" for line in lines) if kind == "jsonl" else "[" + ",\n".join(lines) + "]\n"

@@ -168,7 +168,11 @@ def hive_columns(keys: Sequence[str], uses: Uses) -> tuple[Sequence[Mapping[str,
     rows: list[dict[str, Any]] = []
     for key in keys:
         folders = (folder.partition("=") for folder in key.split("/")[:-1])
-        texts = {unquote(name): unquote(value) for name, equals, value in folders if name and equals}
+        texts = {
+            unquote(name): unquote(value, errors="backslashreplace")
+            for name, equals, value in folders
+            if name and equals
+        }
         rows.append({name: None if text == "__HIVE_DEFAULT_PARTITION__" else text for name, text in texts.items()})
         if rows[-1].keys() != rows[0].keys():
             raise SourceError(f"{keys[0]} and {key} have different partition folders. Choose one layout with a glob.")

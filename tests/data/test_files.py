@@ -1,7 +1,9 @@
 """Formats, folders, globs and S3."""
 
+import bz2
 import datetime
 import gzip
+import lzma
 import tempfile
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -19,11 +21,11 @@ from prefect.client.schemas.filters import ArtifactFilter
 from prefect.runtime import flow_run
 from prefect_aws import AwsClientParameters, MinIOCredentials
 
-from prefect_dq import ProjectError, SourceError, fetch_data, write_data
+from prefect_dq import ProjectError, SourceError, fetch_data, split_rows, write_data
 from prefect_dq.formats.writers import write_batches
 from prefect_dq.sources.files import FileData, open_frame, read_frame
 from prefect_dq.storage import locate
-from tests.checking import between, outcome, result_on
+from tests.checking import between, not_null, outcome, result_on
 from tests.servers.s3 import KEY, SECRET
 
 fetch, write = fetch_data.fn, write_data.fn
@@ -82,6 +84,41 @@ def test_broken_json_is_named_by_its_line(tmp_path):
 def test_a_named_index_and_a_row_of_nulls_are_written(tmp_path):
     assert list(fetch(write(FRAME.set_index("id"), tmp_path / "a.csv"))) == list(FRAME)
     assert len(fetch(write(pd.DataFrame({"a": [1, None], "b": [2, None]}), tmp_path / "b.csv"))) == 2
+
+
+def test_a_level_of_the_index_that_is_also_a_column_is_written_once(tmp_path):
+    frame = FRAME.set_index(["id", "zip"], drop=False).drop(columns="id")
+    assert list(fetch(write(frame, tmp_path / "a.csv"))) == list(FRAME)
+
+
+def test_an_array_is_written_in_full(tmp_path):
+    frame = pd.DataFrame({"x": [np.array([0.123456789012]), np.arange(2000)]})
+    short, long = fetch(write(frame, tmp_path / "a.csv"))["x"]
+    assert short == "[0.123456789012]"
+    assert long.strip("[]").split() == list(map(str, range(2000)))
+
+
+def test_two_names_that_json_would_spell_alike_are_refused(tmp_path):
+    with pytest.raises(ProjectError, match="same name"):
+        write(pd.DataFrame({1: [1], "1": [2]}), tmp_path / "a.json")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [datetime.date(2024, 1, 31), 5],
+        [datetime.date(2024, 1, 31), datetime.datetime(2024, 1, 31, 5)],
+        [datetime.datetime(2024, 1, 31), datetime.datetime(2024, 1, 31, tzinfo=datetime.UTC)],
+        [pd.Timestamp(1), pd.Timestamp(2)],
+        [1.5, True],
+    ],
+)
+def test_mixed_cells_are_quarantined_as_text_and_not_written_as_one_type(tmp_path, cells):
+    frame = pd.DataFrame({"x": None, "mixed": pd.Series(cells, dtype=object)})
+    split = split_rows.fn(frame, [not_null()], max_bad_fraction=1, on_failure="continue", quarantine=tmp_path)
+    assert fetch(split.report.quarantine.url)["mixed"].tolist() == list(map(str, cells))
+    with pytest.raises(ProjectError, match="mixed types"):
+        write(frame, tmp_path / "a.parquet")
 
 
 def test_a_formula_stays_text_in_a_spreadsheet(tmp_path):
@@ -197,6 +234,16 @@ def test_a_bomb_or_a_cut_archive_is_refused(tmp_path, monkeypatch):
         file.write(file.read()[:-12])
         with pytest.raises(SourceError, match="not a whole"):
             fetch(file.url)
+
+
+@pytest.mark.parametrize(("extension", "codec"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+def test_joined_archives_are_read_whole_or_refused(tmp_path, extension, codec):
+    file, first, second = tmp_path / f"a.csv.{extension}", codec.compress(b"x\n1\n"), codec.compress(b"-1\n")
+    file.write_bytes(first + bytes(0 if codec is bz2 else 4) + second)  # the other formats allow padding
+    assert fetch(file)["x"].tolist() == [1, -1]
+    file.write_bytes(first + b"?" + second[1:])
+    with pytest.raises(SourceError, match="not a whole"):
+        fetch(file)
 
 
 def test_a_local_file_that_changes_while_it_is_scanned_is_an_error(tmp_path, streaming):

@@ -507,3 +507,39 @@ def test_a_folder_that_a_column_of_the_file_hides_is_listed(tmp_path, monkeypatc
 def test_the_error_names_the_cause_of_a_file_that_is_not_empty_or_badly_encoded(text, cause):
     with pytest.raises(SourceError, match=cause):
         fetch_data.fn(save(text))
+
+
+def test_a_number_that_is_too_large_for_its_date_format_is_kept_and_not_quoted(recwarn):
+    book = openpyxl.load_workbook(sheet([["x"], [datetime.date(2024, 1, 31)], [4111111111111]]))
+    book.active["A3"].number_format = "yyyy-mm-dd"
+    book.save("t.xlsx")
+    assert column("t.xlsx") == [datetime.datetime(2024, 1, 31), 4111111111111]
+    assert not recwarn
+
+
+@pytest.mark.back_end
+def test_a_row_that_a_style_hides_is_read():
+    page = '<table><tr><th>x</th></tr><tr><td>1</td></tr><tr style="display: none"><td>-1</td></tr></table>'
+    assert column(save(page, "t.html")) == [1, -1]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.xml", '<t xmlns:a="a" xmlns:b="b"><r><a:x>-1</a:x><b:x>1</b:x></r></t>'),
+        pytest.param("t.html", "<table><tr><th>x<th>x<tr><td>1<td>-1</table>", marks=pytest.mark.back_end),
+    ],
+)
+def test_a_repeated_name_is_refused_in_markup(name, text):
+    with pytest.raises(SourceError, match="repeated column name"):
+        fetch(save(text, name))
+
+
+def test_true_among_fractions_is_no_number(size):
+    assert list(map(repr, column(save('[{"x": 1.5}, {"x": true}]', "t.json")))) == ["1.5", "True"]
+
+
+def test_folder_names_in_another_encoding_stay_apart():
+    for name in ("%E8", "%E9"):
+        save("n\n1\n", f"t/x={name}/a.csv")
+    assert column("t") == ["\\xe8", "\\xe9"]
