@@ -1,6 +1,7 @@
 """Measures data with the engine that validates it, and holds what was seen of each column."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import chain
@@ -134,6 +135,11 @@ class Column:
     def is_flat(self) -> bool:
         """Whether it has one value in each partition, as a partition's date or label has."""
         return bool(self.distinct.max() <= 1 < self.present.max())
+
+
+def words_in(name: str) -> list[str]:
+    """In lower case, whether the name is written as `orderId` or as `order_id`."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+", name)]
 
 
 def one_kind(types: Iterable[ColumnType]) -> Kind:

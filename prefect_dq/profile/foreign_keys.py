@@ -20,7 +20,7 @@ from prefect_dq.formats import Uses
 from prefect_dq.model.kinds import Cell
 from prefect_dq.model.report import Result
 from prefect_dq.model.suite import ExpectationSpec, Suite
-from prefect_dq.profile.columns import Column, Series, Survey, expect, first_values, observed, one_kind
+from prefect_dq.profile.columns import Column, Series, Survey, expect, first_values, observed, one_kind, words_in
 from prefect_dq.profile.rules import critical, warning
 from prefect_dq.sources import Batch, Source
 
@@ -245,7 +245,7 @@ def _least_share(known: Series, present: Series) -> float:
 
 def _words(name: str) -> list[str]:
     """Without the letter of a table, as in `c_custkey`."""
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+", name)]
+    words = words_in(name)
     return words[1:] if len(words) > 1 and len(words[0]) == 1 else words
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from prefect_dq.model.kinds import NUMBERS
-from prefect_dq.profile.columns import Column, Series, where
+from prefect_dq.profile.columns import Column, Series, where, words_in
 from prefect_dq.profile.rules import (
     ENOUGH_PARTITIONS,
     Rule,
@@ -232,12 +232,12 @@ def _bulk_band(column: Column) -> Band:
 
 
 def is_named_as_id(column: Column) -> bool:
-    return not _ABOUT_IDS.isdisjoint(_words(column.name)[-1:]) or _words(column.name)[:1] == ["id"]
+    return not _ABOUT_IDS.isdisjoint(words_in(column.name)[-1:]) or words_in(column.name)[:1] == ["id"]
 
 
 def calendar_range(column: Column, has_month: bool = False) -> tuple[int, int] | None:
     """All that a part of a date can be, if the column is one."""
-    words = _words(column.name)
+    words = words_in(column.name)
     if column.kind != "integer" or column.spread is None or not words or {"per", "of", "in"} & set(words):
         return None
     # Without a month beside it, a day may be one that is counted on and on.
@@ -248,7 +248,7 @@ def calendar_range(column: Column, has_month: bool = False) -> tuple[int, int] |
 
 
 def moves(column: Column) -> bool:
-    words = _words(column.name)
+    words = words_in(column.name)
     if column.kind == "text" and column.sample and all(map(_TIME_TEXT.search, column.sample)):
         return True
     # Such as "sales_last_year".
@@ -265,7 +265,7 @@ def moves(column: Column) -> bool:
 
 def is_moving_measure(column: Column) -> bool:
     """Whether it is a number that moves, and neither a date nor an id."""
-    is_label = is_named_as_id(column) or not {"time", "at", "ms", *_ABOUT_DATES}.isdisjoint(_words(column.name)[-1:])
+    is_label = is_named_as_id(column) or not {"time", "at", "ms", *_ABOUT_DATES}.isdisjoint(words_in(column.name)[-1:])
     return column.kind in NUMBERS and not is_label and not is_serial(column) and moves(column)
 
 
@@ -290,7 +290,3 @@ def _marches(column: Column) -> bool:
     enough = len(ordered) >= (2 if column.present.min() >= 20 else 6)
     apart = (ordered[1:, 1] >= ordered[:-1, 3]).mean() >= 0.9 if enough else False
     return bool(apart and (np.diff(medians) > 0).mean() >= 0.9)
-
-
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]

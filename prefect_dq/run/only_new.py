@@ -252,9 +252,8 @@ def _types_of_cells(files: Source, columns: Sequence[str], checks: Sequence[Chec
                 yield from (f"{key}.{one}" for one in types_in(field))
 
     if columns and not files.is_untyped:
-        with suppress(
-            DataQualityError
-        ):  # a sheet may be readable only with the suite in mind, and its types never clash
+        # A sheet may be readable only with the suite in mind, and its types never clash.
+        with suppress(DataQualityError):
             held = files.fetch(columns).items()
             return {
                 str(name): _spelt({one for cell in cells.dropna() for one in types_in(cell)}) for name, cells in held

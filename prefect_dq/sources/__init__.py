@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from prefect_dq.formats import EXTENSIONS, ReaderOptions
 from prefect_dq.model.errors import ProjectError, SourceError
@@ -19,7 +19,7 @@ from prefect_dq.sources.lake import LakeTable
 from prefect_dq.sources.sql import DuckDbRelation, SqlRows
 from prefect_dq.storage import locate
 
-__all__ = ["Batch", "Lakes", "Source", "require_no_options", "source_of"]
+__all__ = ["Batch", "Lakes", "Source", "source_of", "source_to_read"]
 
 # A Delta table can keep Iceberg metadata too, which may lag.
 _LAKES: tuple[type[LakeTable], ...] = (Delta, Iceberg)
@@ -32,6 +32,14 @@ def source_of(data: object, credentials: object = None) -> Source:
     """Whatever no kind knows is taken for a frame, since a hook may yet make one of it."""
     known = (source for kind in _KINDS if (source := kind.of(data, credentials)))
     return next(known, None) or (data if isinstance(data, Source) else Frame(data))
+
+
+def source_to_read(url: object, format: str | None, reader_options: ReaderOptions, credentials: object) -> Source:
+    source = source_of(url, credentials)
+    if isinstance(source, FileData):
+        return evolve(source, format=format, reader_options=reader_options)
+    _require_no_options(reader_options)
+    return source
 
 
 @frozen(eq=False)
@@ -63,11 +71,11 @@ class Lakes:
         url = source.address()
         if (table := self._tables.get(url) or _table_at(source)) is None:
             return source
-        require_no_options(source.reader_options)
+        _require_no_options(source.reader_options)
         return self._tables.setdefault(url, table)
 
 
-def require_no_options(options: ReaderOptions) -> None:
+def _require_no_options(options: ReaderOptions) -> None:
     if options:
         raise ProjectError(
             f"The reader option `{next(iter(options))}` is for files alone. Remove it. "

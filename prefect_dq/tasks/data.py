@@ -12,12 +12,10 @@ from uuid import UUID
 from attrs import evolve
 
 from prefect_dq.compat.prefect import call_sync
-from prefect_dq.formats import ReaderOptions
 from prefect_dq.model.errors import ProjectError
 from prefect_dq.model.options import Options
 from prefect_dq.model.partitions import PartitionBy
-from prefect_dq.sources import Batch, Lakes, Source, require_no_options, source_of
-from prefect_dq.sources.files import FileData
+from prefect_dq.sources import Batch, Lakes, source_to_read
 from prefect_dq.sources.frames import Frame
 from prefect_dq.storage import locate
 from prefect_dq.tasks import in_a_run, run_logger, while_waiting
@@ -55,7 +53,7 @@ def fetch_data(
         format: "csv", "tsv", "parquet", "json", "jsonl", "excel" and others. By default, from the file's name.
         **reader_options: Options of the pandas reader, such as `sep`, `encoding` or `sheet_name`.
     """
-    source = Lakes().resolved(_to_read(url, format, reader_options, credentials))
+    source = Lakes().resolved(source_to_read(url, format, reader_options, credentials))
     progress = _ProgressArtifact(f"Reading {source.address()}", while_waiting()) if in_a_run() else None
     frame = source.fetch([columns] if isinstance(columns, str) else columns, progress)
     if progress:
@@ -66,14 +64,6 @@ def fetch_data(
     if version := source.table_version():
         logger.info("Read %s at version %s.", source.address(), version)
     return frame
-
-
-def _to_read(url: object, format: str | None, reader_options: ReaderOptions, credentials: object) -> Source:
-    source = source_of(url, credentials)
-    if isinstance(source, FileData):
-        return evolve(source, format=format, reader_options=reader_options)
-    require_no_options(reader_options)
-    return source
 
 
 @uncached_task
@@ -168,7 +158,7 @@ def list_partitions(
     """
     from prefect_dq.run.jobs import batches_of, each_of
 
-    [whole] = batches_of(_to_read(url, None, reader_options, credentials), None)
+    [whole] = batches_of(source_to_read(url, None, reader_options, credentials), None)
     files = each_of(whole, whole.source.partitions())
     listing = tuple(str(file.identifiers["partition"]) for file in files if file.listed)
     return [evolve(file, listing=listing) for file in files]
