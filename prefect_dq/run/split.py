@@ -11,22 +11,24 @@ from attrs import evolve, field, frozen
 from prefect_dq.engine.check import Check
 from prefect_dq.engine.evaluation import evaluate, loaded_for, parting
 from prefect_dq.engine.matching.run import is_match
-from prefect_dq.engine.outcome import Outcome, Parting, renumbered
+from prefect_dq.engine.outcome import Access, Outcome, Parting, renumbered
+from prefect_dq.engine.plan import plan
 from prefect_dq.engine.references.foreign_key import is_foreign_key
 from prefect_dq.formats.writers import write_batches
 from prefect_dq.model.errors import DataQualityError, ProjectError, masked_errors
 from prefect_dq.model.report import Quarantine, Report, Result, Validation, worst
 from prefect_dq.model.report.requirements import reasons, subject
-from prefect_dq.model.suite import KEEPS_TOLERATED_ROWS, is_muted, own_meta
+from prefect_dq.model.suite import KEEPS_TOLERATED_ROWS, ExpectationSpec, Suite, is_muted, own_meta
 from prefect_dq.outputs.names import segment
 from prefect_dq.run.delivery import require_deliverable
 from prefect_dq.run.execution import checks_of, report_of
 from prefect_dq.run.history import History
 from prefect_dq.run.jobs import References, Run
 from prefect_dq.run.verdicts import Masks, explaining, judge, muted, validation_of, with_private_parameters
-from prefect_dq.sources import Source
+from prefect_dq.sources import Source, source_of
 from prefect_dq.sources.labels import labelled
-from prefect_dq.storage import lasting, locate
+from prefect_dq.storage import Location, lasting, locate
+from prefect_dq.storage.listing import is_data
 
 REASONS = "dq_reasons"
 
@@ -57,8 +59,8 @@ def split(run: Run, max_bad_fraction: float, quarantine: str | PathLike[str] | N
         raise ProjectError("split_rows takes one table, not a partitioned one. Map it over the partitions.")
     require_deliverable(run)
     job = run.jobs[0]
-    if quarantine and _is_the_data(quarantine, job.batch.source):
-        raise ProjectError("`quarantine` is the data itself, which the bad rows would spoil. Name another place.")
+    if quarantine and (harm := _harm_of(quarantine, job.batch.source, run.options.credentials)):
+        raise ProjectError(f"`quarantine` {harm}. Name another place.")
     checks, access = checks_of(job, run), References(run).access(job)
     row_checks = [check for check in checks if check.is_row_level]
     matches = [check for check in checks if is_match(check)]  # to which a row that was taken out would be missing
@@ -167,15 +169,31 @@ def _part(rows: Parting[Check], checks: Sequence[Check], run: Run) -> _Parted:
     return _Parted(*rows.sides(), first, outcome)
 
 
-def _is_the_data(quarantine: str | PathLike[str], source: Source) -> bool:
+def _harm_of(quarantine: str | PathLike[str], source: Source, credentials: object) -> str | None:
+    """What writing the bad rows there would spoil."""
     with suppress(DataQualityError):  # writing reports an address that is wrong, once the verdict is safe
-        return locate(quarantine).url.rstrip("/") == (source.address() or "").rstrip("/")
-    return False
+        target = locate(quarantine, credentials)
+        data, place = (f"{url.rstrip('/')}/" for url in (source.address() or "(none)", target.url))
+        if place.startswith(data) and is_data(place.removeprefix(data)):
+            return "lies in the data itself, which the bad rows would spoil"
+        if _is_one_file(target) and (entry := target.stat()) and entry.size and not _has_reasons(target, credentials):
+            return f"would replace {target}, which has no column {REASONS} and so is no earlier quarantine"
+    return None
+
+
+def _has_reasons(file: Location, credentials: object) -> bool:
+    on_names = Suite("", (ExpectationSpec("expect_column_to_exist", {"column": REASONS}),))
+    [outcome] = evaluate(plan(on_names), source_of(file.url, credentials), None, Access())
+    return outcome.results[0].status == "passed"
+
+
+def _is_one_file(quarantine: Location) -> bool:
+    return quarantine.name.lower().endswith(".parquet")
 
 
 def _write(bad: Source, quarantine: str | PathLike[str], run: Run) -> str:
     target = lasting(locate(quarantine, run.options.credentials))
-    if not target.name.lower().endswith(".parquet"):
+    if not _is_one_file(target):
         target = target.child(f"{segment(run.name)}-{run.started_at:%Y%m%dT%H%M%S}-{uuid4().hex[:8]}.parquet")
     with labelled(suite=run.name):
         write_batches(bad.tables(run.options.statement_timeout), target)

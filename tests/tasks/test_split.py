@@ -227,10 +227,27 @@ def test_a_row_that_was_taken_out_is_not_missing_from_a_reconciliation():
     assert split_rows.fn(delivery.head(2), suite, **options).report.status == "failed"
 
 
-@pytest.mark.parametrize("name", ["orders/all.parquet", "orders"])
-def test_the_bad_rows_never_replace_or_join_the_data(tmp_path, name):
+@pytest.mark.parametrize("data", ["orders/all.parquet", "orders", "orders/*.parquet"])
+def test_the_bad_rows_never_replace_other_data(tmp_path, data):
+    (tmp_path / "orders").mkdir()
+    pd.DataFrame({"x": [1, 9]}).to_parquet(file := tmp_path / "orders" / "all.parquet")
+    for given in (tmp_path / data, pd.read_parquet(file)):
+        with pytest.raises(ProjectError, match="Name another place"):
+            split_rows.fn(given, [between(max_value=5)], max_bad_fraction=1, quarantine=file)
+    assert pd.read_parquet(file).x.tolist() == [1, 9]
+
+
+def test_the_bad_rows_replace_an_earlier_quarantine(tmp_path):
+    for bad in (8, 9):
+        frame = pd.DataFrame({"x": [1, bad]})
+        split_rows.fn(frame, [between(max_value=5)], max_bad_fraction=1, quarantine=tmp_path / "bad.parquet")
+    assert pd.read_parquet(tmp_path / "bad.parquet").x.tolist() == [9]
+
+
+@pytest.mark.parametrize("name", ["orders", "orders/rejects"])
+def test_the_bad_rows_never_join_the_data(tmp_path, name):
     (tmp_path / "orders").mkdir()
     pd.DataFrame({"x": [1, 9]}).to_parquet(tmp_path / "orders" / "all.parquet")
     with pytest.raises(ProjectError, match="the data itself"):
-        split_rows.fn(tmp_path / name, [between(max_value=5)], max_bad_fraction=1, quarantine=tmp_path / name)
+        split_rows.fn(tmp_path / "orders", [between(max_value=5)], max_bad_fraction=1, quarantine=tmp_path / name)
     assert pd.read_parquet(tmp_path / "orders").x.tolist() == [1, 9]
