@@ -51,29 +51,27 @@ _REGEX_LIBRARY = Syntax(r"\U{:08x}", r"\Z", is_perl=True, most_repeats=_parser.M
 def spelt(pattern: str, syntax: Syntax) -> str:
     """A regex that is found in the very texts in which Python finds `pattern`."""
     nodes = parsed(pattern)
-    if _refers_back(nodes) and not syntax.is_perl and not longest_safe_text(pattern):
+    refers_back = any(str(operation).startswith("GROUPREF") for operation, _ in _walk(nodes))
+    if refers_back and not syntax.is_perl and not longest_safe_text(pattern):
         raise _unsupported("a back-reference beside a repeated group")
-    return _spelling(nodes, syntax)
-
-
-def _spelling(nodes: Any, syntax: Syntax) -> str:
-    return _Speller(syntax, captures=_refers_back(nodes)).sequence(nodes, nodes.state.flags, is_last=True)
-
-
-def _refers_back(nodes: Sequence[Node]) -> bool:
-    return any(str(operation).startswith("GROUPREF") for operation, _ in _walk(nodes))
+    return _Speller(syntax, refers_back).sequence(nodes, nodes.state.flags, is_last=True)
 
 
 def parsed(pattern: str) -> Any:
-    if _POSIX_CLASS.search(pattern):
-        raise CannotEvaluate(
-            "Regexes are Python's, which has no class such as [[:digit:]]. Write \\d, or list the characters."
-        )
+    _refuse_posix_classes(pattern)
     try:
         re.compile(pattern)
         return _parser.parse(pattern)
     except (re.error, OverflowError, RecursionError) as error:
         raise CannotEvaluate(f"The regex is not valid in Python ({error}). Correct it.") from None
+
+
+def _refuse_posix_classes(pattern: str) -> None:
+    """Python would read [[:digit:]] as a bracket, a colon or a few letters, and so find no digit."""
+    if _POSIX_CLASS.search(pattern):
+        raise CannotEvaluate(
+            "Regexes are Python's, which has no class such as [[:digit:]]. Write \\d, or list the characters."
+        )
 
 
 def longest_safe_text(pattern: str) -> int:
@@ -249,15 +247,17 @@ def _unsupported(what: str) -> CannotEvaluate:
 def for_polars(pattern: str, syntax: Syntax = POLARS) -> str | None:
     """None for what Polars lacks: look-arounds, back-references and word boundaries."""
     try:
-        return _spelling(_parser.parse(pattern), syntax)
-    except (re.error, CannotEvaluate, OverflowError, RecursionError):
+        return spelt(pattern, syntax)
+    except (CannotEvaluate, RecursionError):
         return None
 
 
 @lru_cache(maxsize=1024)
 def interruptible(pattern: str) -> "regex.Pattern[str]":
-    re.compile(pattern)  # the parser alone lets some mistakes through
-    return regex.compile(_spelling(_parser.parse(pattern), _REGEX_LIBRARY), regex.VERSION1)
+    """Raises `re.error` for a regex that Python does not read."""
+    _refuse_posix_classes(pattern)
+    re.compile(pattern)
+    return regex.compile(spelt(pattern, _REGEX_LIBRARY), regex.VERSION1)
 
 
 class Searcher:

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.timeout(120)
 
 ENDLESS = r"^(\w|\w\w)+(?<!_)$"
 PIECES = r"""
-a b K é ß . \w \W \d \s \S \b \B ^ $ \A \Z [^a] [^\W\d] [a-k] [\s\D] [[:a:]] \1 (a|b) (\w) \n * + ? *? ++
+a b K é ß . \w \W \d \s \S \b \B ^ $ \A \Z [^a] [^\W\d] [a-k] [\s\D] [[:a] \1 (a|b) (\w) \n * + ? *? ++
 {2} {e<=1} | (?=a) (?!\w) (?<=b) (?<!\s) (?>a*) (?i:k) (?-i:a) (?a:\w) (?s:.) (?(1)a|b) (?!)
 """
 TRAP = "a" * 80 + "!"
@@ -100,6 +100,10 @@ def test_a_schema_still_judges_by_its_patterns():
     rule = schema(patternProperties={"^n": {"pattern": r"^\d+$"}}, additionalProperties=False, properties={"id": {}})
     cells = [json.dumps(cell) for cell in ({"id": 1, "n1": "7"}, {"n1": "x"}, {"other": "7"}, [1])]
     assert result_on({"x": cells}, rule).result["partial_unexpected_list"] == cells[1:3]
+
+
+def test_a_posix_class_is_refused_as_in_a_database():
+    assert "no class such as" in result_on({"x": ["a1"]}, on_x("not_match_regex", regex="[[:digit:]]")).error
 
 
 def test_a_bad_regex_in_a_condition_is_named():
