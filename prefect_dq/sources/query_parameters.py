@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
 from types import MappingProxyType
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from prefect_dq.model.errors import ProjectError, did_you_mean
 
 Parameters = Mapping[str, object]
 NO_PARAMETERS: Parameters = MappingProxyType({})
+COMMENTS = ("--", "/*", "#", "//")  # how they begin, in one database or another
 
 # Not `x::type`, a field as in `column:field`, a slice as in `array[:end]`, or an escaped colon.
 _PARAMETER = re.compile(
@@ -22,6 +26,8 @@ _BEFORE_A_VALUE = re.compile(
 _OPENS_A_LIST = re.compile(r"\bIN\s*\(\Z", re.IGNORECASE)
 _WORD = re.compile(r"\w+")
 _HIDDEN = "***"
+# A driver may send anything else, such as an enum or a future, as its name or its repr, which no row would equal.
+_PLAIN = str | bytes | int | float | Decimal | date | time | timedelta | UUID | None
 
 
 class Marked(NamedTuple):
@@ -94,7 +100,7 @@ def with_words_in(query: str, parameters: Parameters) -> str:
 
 
 def _blanked(token: re.Match[str]) -> str:
-    return (" " if token[0].startswith(("--", "/*", "#", "//")) else "'") * len(token[0])
+    return (" " if token[0].startswith(COMMENTS) else "'") * len(token[0])
 
 
 def _with_colons(text: str, colon: str) -> str:
@@ -103,23 +109,40 @@ def _with_colons(text: str, colon: str) -> str:
 
 
 def _is_list(value: object) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+    return (
+        isinstance(value, Iterable) and not isinstance(value, str | bytes | bytearray) and getattr(value, "ndim", 1) > 0
+    )
 
 
 def _items(name: str, value: Any) -> list[Any]:
     items = list(value) if _is_list(value) else [value]
     if not items:
         raise ProjectError(f"The parameter {name!r} is an empty list, which SQL cannot spell. Give it a value.")
-    if isinstance(value, Mapping) or any(map(_is_list, items)):
+    # A dict or a frame would give its keys.
+    if isinstance(value, Mapping) or getattr(value, "ndim", 1) > 1 or any(map(_is_list, items)):
         raise ProjectError(f"The parameter {name!r} is nested. Give a plain value, or a list of them.")
-    return list(map(_plain, items))
+    items = list(map(_plain, items))
+    if odd := next((type(item) for item in items if not isinstance(item, _PLAIN)), None):
+        raise ProjectError(f"The parameter {name!r} holds a {odd.__name__}. Give a text, a number or a time.")
+    return items
 
 
 def _plain(item: Any) -> object:
-    """Drivers do not know the types of NumPy and pandas."""
+    """Drivers do not know the types of NumPy, pandas and Arrow, and SQLite would take some for bytes."""
+    import pandas as pd
+
+    kind = getattr(getattr(item, "dtype", None), "kind", "O")
+    if item is pd.NA or item is pd.NaT:
+        return None
+    if isinstance(item, bytearray):
+        return bytes(item)
+    if hasattr(item, "as_py"):
+        return _plain(item.as_py())
     if hasattr(item, "to_pydatetime"):
-        return item.to_pydatetime() if item == item else None
-    return item.item() if getattr(getattr(item, "dtype", None), "kind", "O") in "iufbU" else item
+        return item.to_pydatetime()
+    if kind in "mM" and item.dtype.name.endswith("[ns]"):  # which would become an integer
+        return item.astype(f"{kind}8[us]").item()
+    return item if kind == "O" else item.item()
 
 
 def _leaves(values: Iterable[Any]) -> Iterator[object]:

@@ -2,6 +2,7 @@
 
 import pickle
 from datetime import date
+from enum import Enum
 
 import numpy as np
 import pandas as pd
@@ -106,6 +107,8 @@ def test_casts_and_slices_are_no_parameters(request):
         ({"shop": "a", "quoted": "b"}, "out of its quotes"),
         ({"shop": []}, "empty list"),
         ({"shop": {"a": 1}}, "nested"),
+        ({"shop": pd.DataFrame({"shop": ["north"]})}, "nested"),
+        ({"shop": ["north", Enum("Shop", {"SOUTH": "south"}).SOUTH]}, "holds a Shop"),
     ],
 )
 def test_a_wrong_parameter_is_named(orders, parameters, words):
@@ -114,7 +117,7 @@ def test_a_wrong_parameter_is_named(orders, parameters, words):
         validate.fn(query, [not_null("id")])
 
 
-@pytest.mark.parametrize("value", [None, float("nan"), ["north", None]])
+@pytest.mark.parametrize("value", [None, float("nan"), pd.NA, pd.NaT, ["north", None]])
 def test_a_null_does_not_switch_a_suites_query_off(orders, value):
     result = result_on(orders, bad_rows("SELECT * FROM {batch} WHERE shop NOT IN (:a)"), parameters={"a": value})
     assert "holds a null" in result.error
@@ -143,8 +146,18 @@ def test_a_value_that_names_a_sensitive_field_does_not_unmask_it(orders):
     assert "secret" not in repr([own.result, chosen.result])
 
 
-def test_a_time_from_pandas_is_a_value(orders):
-    query = SqlQuery(
-        orders.connection, "SELECT * FROM t WHERE due > :since", {"since": pd.Timestamp("2026-03-04 12:00")}
-    )
+@pytest.mark.parametrize("made", [pd.Timestamp, np.datetime64, lambda text: np.datetime64(text, "ns")])
+def test_a_time_from_pandas_or_numpy_is_a_value(orders, made):
+    query = SqlQuery(orders.connection, "SELECT * FROM t WHERE due > :since", {"since": made("2026-03-04T12:00")})
+    assert result_on(query, not_null("id")).result["element_count"] == 2
+
+
+@pytest.mark.parametrize("ids", [{1: "a", 2: "b"}.keys(), pa.array([1, 2]), pd.Series([1, 2]), [np.array(1), 2]])
+def test_any_flat_collection_is_a_list(orders, ids):
+    query = SqlQuery(orders.connection, "SELECT * FROM t WHERE id IN :ids", {"ids": ids})
+    assert result_on(query, not_null("id")).result["element_count"] == 2
+
+
+def test_a_bytearray_is_one_value(orders):
+    query = SqlQuery(orders.connection, "SELECT * FROM t WHERE CAST(shop AS BLOB) IN (:a)", {"a": bytearray(b"north")})
     assert result_on(query, not_null("id")).result["element_count"] == 2
