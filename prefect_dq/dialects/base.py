@@ -55,7 +55,9 @@ class Dialect(Server):
     any_column_holds_text: ClassVar[bool] = False
     own_kinds: ClassVar[Kinds] = {}
     # The quoted texts, quoted names, comments and semicolons in a user's SQL.
-    tokens: ClassVar[re.Pattern[str]] = re.compile(rf"{QUOTED}|(?P<tag>\$\w*\$).*?(?P=tag)|;", re.DOTALL)
+    tokens: ClassVar[re.Pattern[str]] = re.compile(
+        rf"\b[eE]'(?:\\.|''|[^'\\])*'|{QUOTED}|(?P<tag>\$\w*\$).*?(?P=tag)|;", re.DOTALL
+    )
     # The database whose SQL GX is to write, where it knows too little of this one.
     name_for_gx: ClassVar[str | None] = None
     # SQLAlchemy's module for the database, where GX would connect to find it.

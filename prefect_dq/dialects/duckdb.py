@@ -19,7 +19,7 @@ from prefect_dq.dialects.base import ONE, Comparison, Dialect, has_nanoseconds, 
 from prefect_dq.dialects.duckdb_driver import Declared, borrowed, declared_as, engine_on, with_view_of
 from prefect_dq.dialects.regex import RE2, spelt
 from prefect_dq.dialects.server import Columns, Described, ErrorCode, Sql, SqlType
-from prefect_dq.model.errors import ProjectError, SourceError
+from prefect_dq.model.errors import ProjectError, SourceError, how_to_install
 from prefect_dq.model.kinds import NUMBERS, TIMES, Kind
 
 _Number = int | float | Decimal
@@ -83,7 +83,7 @@ class DuckDb(Dialect):
     @classmethod
     def new_engine(cls, url: sa.URL, options: Mapping[str, Any], connect_seconds: float) -> sa.Engine:
         if not find_spec("duckdb"):
-            raise ProjectError("The driver for duckdb is not installed. Install prefect-dq[duckdb].")
+            raise ProjectError(f"The driver for duckdb is not installed.{how_to_install('duckdb')}")
         settings = {**url.query, **options.get("connect_args", {}).get("config", {})}
         return engine_on(partial(_opened, url, settings), url)
 

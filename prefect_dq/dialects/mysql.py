@@ -45,6 +45,8 @@ _FINAL_SIGMA = rf"(?<={_CASED})Σ(?!{_CASED})"
 _MARK = r"[\p{M}\p{Lm}\p{Sk}\p{Cf}'.:\x{b7}\x{2018}\x{2019}]"
 _UNCLEAR_SIGMA = rf"{_MARK}Σ|Σ{_MARK}++{_CASED}"
 _REGEX_GAVE_UP = (3698, 3699)  # past MySQL's regexp_stack_limit or regexp_time_limit
+_MODES_THAT_CHANGE_VALUES = ("PAD_CHAR_TO_FULL_LENGTH", "EMPTY_STRING_IS_NULL")
+_ALL_ROWS = 2**64 - 1  # under a lower sql_select_limit, a result is cut short without a word
 
 
 class MySql(Dialect):
@@ -52,12 +54,13 @@ class MySql(Dialect):
     drivers = ("MySQLdb", "pymysql")
     timeout_codes = (1969, 3024)
     outage_codes = (1053, 1205, 1213, 1317, 1412, 1927)
-    tokens = re.compile(rf"'(?:\\.|[^'\\])*'|#[^\n]*|{QUOTED}|;", re.DOTALL)
+    tokens = re.compile(rf"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|#[^\n]*|{QUOTED}|;""", re.DOTALL)
     columns_in_a_statement = 2500
     exact_hinders_index = True
     nested_with_sees_outer = False
     own_kinds: ClassVar[Kinds] = {
         mysql.FLOAT: "float32",
+        sa.Uuid: "text",
         (mysql.YEAR, mysql.BIT): "integer",
         sa.Time: "duration",
         (mysql.TINYBLOB, mysql.MEDIUMBLOB, mysql.LONGBLOB): "bytes",
@@ -70,14 +73,20 @@ class MySql(Dialect):
         return "mysql"
 
     def begin(self, undo: ExitStack) -> None:
-        connection, timeout = self.session.connection, self.session.timeout
-        connection.execution_options(isolation_level="REPEATABLE READ")
-        run = connection.exec_driver_sql
-        if timeout:
-            name = "max_statement_time" if self._is_mariadb else "max_execution_time"
-            undo.callback(run, f"SET SESSION {name} = {run(f'SELECT @@{name}').scalar()}")
-            run(f"SET SESSION {name} = {timeout if self._is_mariadb else self._timeout_in_milliseconds}")
-        run("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
+        run = self.session.connection.execution_options(isolation_level="REPEATABLE READ").exec_driver_sql
+        time_limit = "max_statement_time" if self._is_mariadb else "max_execution_time"
+        names = ("sql_mode", "sql_select_limit", time_limit)
+        before = dict(zip(names, run(f"SELECT @@{', @@'.join(names)}").one(), strict=True))
+        modes = ",".join(mode for mode in before["sql_mode"].split(",") if mode not in _MODES_THAT_CHANGE_VALUES)
+        wanted: dict[str, object] = {"sql_mode": modes, "sql_select_limit": _ALL_ROWS}
+        if self.session.timeout:
+            wanted[time_limit] = self.session.timeout if self._is_mariadb else self._timeout_in_milliseconds
+        for name, value in wanted.items():
+            if value != before[name]:
+                undo.callback(run, _setting(name, before[name]))
+                run(_setting(name, value))
+        # The first read takes the snapshot. In an earlier one, a table that a loader then swaps in could look empty.
+        run("START TRANSACTION READ ONLY")
 
     def recover(self) -> None:
         """The transaction outlives a failed statement."""
@@ -235,6 +244,10 @@ class MySql(Dialect):
     @property
     def _is_mariadb(self) -> bool:
         return getattr(self.driver, "is_mariadb", False)
+
+
+def _setting(name: str, value: object) -> str:
+    return f"SET SESSION {name} = {repr(value) if isinstance(value, str) else value}"
 
 
 def _is_no_day(column: Sql) -> Sql:

@@ -1,7 +1,8 @@
 """PostgreSQL."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from decimal import Decimal
 from typing import Any, ClassVar
@@ -21,6 +22,15 @@ from prefect_dq.model.kinds import NUMBERS, Kind
 _VALUES_WORTH_AN_ARRAY = 200
 # These compare with no text, or without regard to case or padding.
 _READ_AS_TEXT = (sa.Enum, sa.Uuid, sa.CHAR, postgresql.CITEXT)
+# In an array, Python would round a month or a long number, refuse an infinite time, and show bytes by their address.
+_CHANGED_IN_ARRAYS = (postgresql.INTERVAL, sa.JSON, sa.Date, sa.DateTime, sa.LargeBinary)
+# The users' tables that this transaction has read. pg_class is as of the snapshot, and the functions tell the present.
+_RELOADED = """
+SELECT 1 FROM pg_catalog.pg_locks LEFT JOIN pg_catalog.pg_class ON oid = relation
+WHERE pid = pg_backend_pid() AND relation >= 16384 AND pg_index_has_property(relation, 'index_scan') IS NULL AND (
+    pg_relation_filenode(relation) <> coalesce(relfilenode, 0)
+    OR (pg_identify_object_as_address('pg_class'::regclass, relation, 0)).object_names[2] <> relname
+)"""
 
 
 class PostgreSql(Dialect):
@@ -41,13 +51,30 @@ class PostgreSql(Dialect):
 
     def begin(self, undo: ExitStack) -> None:
         run = self.session.connection.execution_options(isolation_level="REPEATABLE READ").exec_driver_sql
+        own: Any = self.session.connection.connection.driver_connection
+        if self.driver.driver == "psycopg":  # which prepares a repeated statement, under a name that a pooler may reuse
+            undo.callback(setattr, own, "prepare_threshold", own.prepare_threshold)
+            own.prepare_threshold = None
         run("SET TRANSACTION READ ONLY")
+        run("SET LOCAL extra_float_digits = 3")  # a server may be set to round the floats that it sends
         if self.session.timeout:
             run(f"SET LOCAL statement_timeout = {self._timeout_in_milliseconds}")
         run("SAVEPOINT dq")
 
     def recover(self) -> None:
         self.session.connection.exec_driver_sql("ROLLBACK TO SAVEPOINT dq")
+
+    def has_missed_a_reload(self) -> bool:
+        """TRUNCATE, DROP and RENAME take no heed of older snapshots, to which the new rows are invisible."""
+        return self.session.connection.exec_driver_sql(_RELOADED).first() is not None
+
+    @classmethod
+    def words_of(cls, error: BaseException) -> str:
+        """A function that parses a cell, such as to_tsquery, quotes it in an error with no place in the statement."""
+        cause = getattr(error, "orig", None)
+        report = getattr(cause, "diag", None)
+        may_quote = report and re.match("42(?!501)|P0|XX", report.sqlstate or "") and not report.statement_position
+        return type(cause).__name__ if may_quote else super().words_of(error)
 
     def primary_key(self, table: sa.TableClause) -> list[str]:
         """SQLAlchemy's own lookup calls `unnest`, which BigQuery's driver redefines for the whole process."""
@@ -68,15 +95,35 @@ class PostgreSql(Dialect):
             name, is_enum = known[description[1]]
             if name == "numeric" and (description[4] or 65535) != 65535:
                 return sa.NUMERIC(description[4], description[5])
-            made = getattr(self.driver, "ischema_names", {}).get(name, sa.types.NullType)
-            options = {"timezone": True} if name.endswith("with time zone") else {}
-            return postgresql.ENUM(name=name) if is_enum else made(**options)
+            return postgresql.ENUM(name=name) if is_enum else self._type_named(name)
 
-        return [type_of(description) for _, description in described]
+        types = [type_of(description) for _, description in described]
+        repeats = Counter(name for name, _ in described)  # no check can read a column whose name is repeated
+        self._add_collations(
+            rows, {name: one for (name, _), one in zip(described, types, strict=True) if repeats[name] == 1}
+        )
+        return types
+
+    def _type_named(self, name: str) -> SqlType:
+        if name.endswith("[]"):
+            return postgresql.ARRAY(self._type_named(name.removesuffix("[]")))
+        made: Callable[..., SqlType] = getattr(self.driver, "ischema_names", {}).get(name, sa.types.NullType)
+        return made(timezone=True) if name.endswith("with time zone") else made()
+
+    def _add_collations(self, rows: sa.FromClause, types: Mapping[str, SqlType]) -> None:
+        """A cursor does not tell them."""
+        texts = {name: declared for name, declared in types.items() if isinstance(declared, sa.VARCHAR | sa.TEXT)}
+        if texts:
+            asked = sa.select(*(sa.func.pg_collation_for(sa.func.min(sa.column(name))) for name in texts))
+            found = self.session.connection.execute(asked.select_from(rows).where(sa.false())).one()
+            for declared, collation in zip(texts.values(), found, strict=True):
+                declared.collation = None if collation == '"default"' else (collation or "C").replace('"', "")
 
     def survey(self, column: Sql, declared: SqlType) -> Survey:
         declared = self.stored_type(declared)
         if isinstance(declared, postgresql.INTERVAL | sa.JSON):  # Python would round a month, and a long number
+            return Survey.settled(Export.as_text(column))
+        if isinstance(declared, sa.ARRAY) and isinstance(declared.item_type, _CHANGED_IN_ARRAYS):
             return Survey.settled(Export.as_text(column))
         if isinstance(declared, sa.Date | sa.DateTime):
             is_usual = sa.extract("year", column).between(ONE, sa.literal_column("9999"))
@@ -107,7 +154,8 @@ class PostgreSql(Dialect):
         return sa.func.nullif(column, sa.literal_column("'NaN'")) if has_nan else column
 
     def exact(self, column: Sql, declared: SqlType, kind: Kind) -> Sql:
-        if isinstance(declared, _READ_AS_TEXT):
+        # An unknown type may be a composite, whose value is neither NULL nor NOT NULL if one field is null.
+        if isinstance(declared, (*_READ_AS_TEXT, sa.types.NullType)):
             return sa.cast(column, sa.Text)
         # Unlike the database's default, a column's own collation may take different texts for equal.
         return self.ordered(column, kind) if getattr(declared, "collation", None) else self.or_null(column, kind)

@@ -13,7 +13,7 @@ from sqlalchemy.engine.interfaces import DBAPICursor
 from sqlalchemy.sql import visitors
 
 from prefect_dq.dialects.arrow import Export, Survey, arrow_type
-from prefect_dq.model.errors import ProjectError, SourceError
+from prefect_dq.model.errors import ProjectError, SourceError, how_to_install
 
 Sql = sa.ColumnElement[Any]  # an expression
 SqlType = sa.types.TypeEngine[Any]
@@ -93,11 +93,12 @@ class Server:
     @classmethod
     def new_engine(cls, url: sa.URL, options: Mapping[str, Any], connect_seconds: float) -> sa.Engine:
         """An engine that keeps no connection."""
-        installed = [name.lower() for name in cls.drivers if "+" not in url.drivername and find_spec(name)]
-        if installed and url.get_driver_name() not in installed:
-            url = url.set(drivername=f"{url.drivername}+{installed[0]}")
+        chosen = url.drivername.partition("+")[2]
+        installed = [name.lower() for name in cls.drivers if not chosen and find_spec(name)]
         options = {name: value for name, value in options.items() if not name.startswith(("pool", "max_overflow"))}
         try:
+            if installed and url.get_driver_name() not in installed:
+                url = url.set(drivername=f"{url.drivername}+{installed[0]}")
             given, limit = options.get("connect_args", {}), cls.connect_limits.get(url.get_driver_name(), "")
             if is_limited := limit and limit not in (*url.query, *given):
                 options["connect_args"] = {limit: connect_seconds, **given}
@@ -106,12 +107,14 @@ class Server:
                 sa.event.listen(engine, "connect", lambda connection, _: setattr(connection, "_read_timeout", None))
             if not engine.dialect.is_async:
                 return engine
-            problem = "is asynchronous. Use a synchronous one, such as postgresql+psycopg or mysql+pymysql"
+            problem = "is asynchronous. Use a synchronous one, such as postgresql+psycopg or mysql+pymysql."
         except (ImportError, sa.exc.NoSuchModuleError):
-            problem = f"is not installed. Install {f'prefect-dq[{cls.extra}]' if cls.extra else 'it'}"
+            remedy = how_to_install(cls.extra) if cls.extra else ""
+            is_ours = remedy and chosen in remedy.lower().replace("-", "_")
+            problem = f"is not installed.{remedy if is_ours else ' Install it, or correct the start of the URL.'}"
         except (TypeError, ValueError, sa.exc.ArgumentError):
-            problem = "does not accept this URL or these engine options. Correct them"
-        raise ProjectError(f"The driver for {url.drivername} {problem}.")
+            problem = "does not accept this URL or these engine options. Correct them."
+        raise ProjectError(f"The driver for {url.drivername} {problem}")
 
     @classmethod
     def lent(cls, engine: sa.Engine) -> sa.Engine:
@@ -132,6 +135,10 @@ class Server:
         """Makes the connection usable after a statement has failed."""
         self.session.connection.rollback()
         self.begin(ExitStack())
+
+    def has_missed_a_reload(self) -> bool:
+        """Whether a table that the last statement read was replaced after the snapshot began, and so looked empty."""
+        return False
 
     @property
     def can_recover(self) -> bool:

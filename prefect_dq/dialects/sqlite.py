@@ -51,7 +51,8 @@ class Sqlite(Dialect):
 
     def begin(self, undo: ExitStack) -> None:
         run, own = self.session.connection.exec_driver_sql, self._own_connection
-        own.create_function("sqrt", 1, lambda number: None if number is None else math.sqrt(number))
+        if all(name != "sqrt" for name, *_ in own.execute("PRAGMA function_list")):  # not every build has it
+            own.create_function("sqrt", 1, lambda number: None if number is None else math.sqrt(number))
         own.create_function("dq_lower", 1, lambda text: text.lower(), deterministic=True)
         own.create_function("dq_upper", 1, lambda text: text.upper(), deterministic=True)
         own.create_function("dq_search", 2, self._search, deterministic=True)
@@ -70,6 +71,11 @@ class Sqlite(Dialect):
 
     def error_code(self, error: BaseException) -> ErrorCode | None:
         return getattr(error, "sqlite_errorname", None)
+
+    @classmethod
+    def words_of(cls, error: BaseException) -> str:
+        """These errors go on to quote a cell."""
+        return re.sub(r"(Could not decode to UTF-8|JSON path).*", r"\1", super().words_of(error))
 
     def query_types(self, rows: sa.FromClause, described: Described, text: str | None) -> list[SqlType]:
         """SQLite tells the declared types of a view's columns, and not those of a query's."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, KeysView, Mapping, ValuesView
 from contextlib import contextmanager
 from copy import copy
 from functools import partial
@@ -34,6 +34,10 @@ class SqlTable:
     schema: str | None = field(default=None, kw_only=True)
     engine_options: Mapping[str, Any] = field(factory=dict, kw_only=True, repr=False)
 
+    def __attrs_post_init__(self) -> None:
+        if not (isinstance(self.table, str) and self.table):
+            raise ProjectError("The table has no name. Give its name as text, or give a statement to SqlQuery.")
+
     def __reduce__(self) -> tuple[object, ...]:
         url, options = _connector(self).portable()
         return partial(SqlTable, schema=self.schema, engine_options=options), (url, self.table)
@@ -58,7 +62,10 @@ class SqlQuery:
             raise ProjectError("parameters are for a query in text. Bind a statement's values with its `params`.")
         if self.parameters:
             # A loop may go on to change its dict, and an iterator could be read only once.
-            own = {name: list(one) if isinstance(one, Iterator) else copy(one) for name, one in self.parameters.items()}
+            own = {
+                name: list(one) if isinstance(one, Iterator | KeysView | ValuesView) else copy(one)
+                for name, one in self.parameters.items()
+            }
             object.__setattr__(self, "parameters", own)
 
     @property
@@ -181,12 +188,14 @@ class SqlRows(Database):
             return query_relation(snapshot, self.chosen.query)
 
     def tables(self, statement_timeout: float | None = None) -> Iterator[pa.Table]:
+        return self.streamed(self.relation_on, statement_timeout)
+
+    def streamed(self, relation_on: Callable[[Snapshot], Relation], timeout: float | None) -> Iterator[pa.Table]:
+        """The rows of a relation that is made from this one."""
         from prefect_dq.sources.sql_relation import stream_rows
 
         with self._hiding_values():
-            yield from stream_rows(
-                lambda: self._connector.snapshot(self.address(), statement_timeout), self.relation_on
-            )
+            yield from stream_rows(lambda: self._connector.snapshot(self.address(), timeout), relation_on)
 
     @contextmanager
     def _hiding_values(self) -> Iterator[None]:

@@ -13,7 +13,7 @@ from prefect_dq.dialects.arrow import Export, arrow_tables
 from prefect_dq.dialects.base import Mixed
 from prefect_dq.dialects.server import Columns, all_of
 from prefect_dq.model.errors import ProjectError, SourceError, did_you_mean
-from prefect_dq.sources.query_parameters import Marked, Parameters, marked, require_all_used
+from prefect_dq.sources.query_parameters import COMMENTS, Marked, Parameters, marked, require_all_used
 from prefect_dq.sources.sql_snapshot import Snapshot, unchained
 from prefect_dq.storage.retry import retry_outages
 
@@ -39,11 +39,11 @@ def _as_read(relation: Relation, snapshot: Snapshot) -> Relation:
 
 
 def _table(snapshot: Snapshot, name: str, schema: str | None) -> Relation:
-    try:
+    with suppress(sa.exc.NoSuchTableError):
         return Relation(*snapshot.dialect.table(name, schema))
-    except sa.exc.NoSuchTableError:
-        if schema is None and "." in name:
-            schema, _, name = name.partition(".")
+    if schema is None and "." in name:
+        schema, _, name = name.partition(".")
+        return _table(snapshot, name, schema)
     inspector = sa.inspect(snapshot.connection)
     known = [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
     # As the database gave it, a name knows whether it needs quotes.
@@ -130,7 +130,7 @@ def outside_quotes(pattern: str, replacement: str, text: str, dialect: Dialect) 
 
 
 def _without_comments(token: re.Match[str]) -> str:
-    return "" if token[0].startswith(("--", "/*", "#")) else token[0]
+    return "" if token[0].startswith(COMMENTS) else token[0]
 
 
 # The rows as Arrow.
@@ -166,6 +166,7 @@ def _tables(snapshot: Snapshot, relation: Relation) -> Iterator[pa.Table]:
     with ExitStack() as cursor:
         with snapshot.guarded():
             result = cursor.enter_context(snapshot.connection.execute(snapshot.dialect.final(everything)))
+            snapshot.require_current()
         tables = arrow_tables(result, [name for name, _ in relation.columns], exports, size)
         while True:
             with snapshot.guarded():

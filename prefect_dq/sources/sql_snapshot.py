@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -56,7 +57,7 @@ class Connector:
             raise ProjectError(
                 f"The connection is a {type(given).__name__}. Give a URL, a SQLAlchemy Engine or a SqlAlchemyConnector."
             )
-        return cls(_parsed(given), options)
+        return cls(parsed_url(given), options)
 
     @property
     def name(self) -> str:
@@ -171,7 +172,16 @@ class Snapshot:
             result = self.connection.execute(self.dialect.final(statement))
             if not (result.returns_rows and result.cursor.description):  # which would pass for "no bad rows"
                 raise sa.exc.ResourceClosedError("The database answered a query with no columns.")
-            return self.dialect.fetched(result)
+            rows = self.dialect.fetched(result)
+            self.require_current()
+            return rows
+
+    def require_current(self) -> None:
+        """After a statement that reads rows. As after an outage, the work starts again on a new snapshot."""
+        if self.dialect.has_missed_a_reload():
+            message = f"Cannot read {self.subject}: it was replaced as it was being read. Run again after the load."
+            self.lost = SourceError(message, outage=True)
+            raise self.lost
 
     def is_overdue(self) -> bool:
         return time.monotonic() > self._deadline
@@ -229,13 +239,14 @@ def _commented(comment: str, *event: Any) -> tuple[str, object]:
     return f"{statement.rstrip().removesuffix(';')}\n{comment}", parameters
 
 
-def _parsed(given: str | sa.URL) -> sa.URL:
+def parsed_url(given: str | sa.URL) -> sa.URL:
     try:
-        url = sa.make_url(given)
+        url = sa.make_url(given.strip() if isinstance(given, str) else given)
     except (sa.exc.ArgumentError, ValueError):
         url = None  # their message may hold the password, so ours is not chained to it
     # An unescaped @ leaves the rest of the password in the host or the database, which messages name.
-    if url is None or (url.password and "@" in f"{url.host}{url.database}"):
+    is_cut_at_a_query = isinstance(given, str) and re.search(r"@.*\?[^=]*@", given)
+    if url is None or (url.password and (is_cut_at_a_query or "@" in f"{url.host}{url.database}")):
         raise ProjectError(
             "The connection is not a URL. Write dialect+driver://user:password@host:port/database, "
             "with %40 for an @ in the password."

@@ -1,5 +1,7 @@
 """Small tables, and a short way to check them."""
 
+from contextlib import contextmanager
+
 import sqlalchemy as sa
 
 from prefect_dq import SqlTable, validate
@@ -57,3 +59,14 @@ def brief(validation):
 def verdicts(data, *expectations, **options):
     (validation,) = check(data, *expectations, **options).validations
     return brief(validation)
+
+
+@contextmanager
+def before_statements(containing, action):
+    def listener(connection, cursor, statement, *_):
+        if containing in statement:
+            action()
+
+    sa.event.listen(sa.Engine, "before_cursor_execute", listener)
+    yield
+    sa.event.remove(sa.Engine, "before_cursor_execute", listener)

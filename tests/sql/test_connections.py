@@ -2,11 +2,11 @@
 
 import pickle
 import socket
+import sys
 import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 import sqlalchemy as sa
@@ -15,7 +15,16 @@ from prefect_sqlalchemy import ConnectionComponents, SqlAlchemyConnector
 from prefect_dq import ProjectError, SourceError, SqlQuery, SqlTable
 from tests.servers.databases import PASSWORD, run_sql
 from tests.servers.process import free_port
-from tests.sql.tables import check, check_connection, expect, make_table, rows_query, values, verdicts
+from tests.sql.tables import (
+    before_statements,
+    check,
+    check_connection,
+    expect,
+    make_table,
+    rows_query,
+    values,
+    verdicts,
+)
 
 SMALL = values("be_between", max_value=10)
 ENDLESS = "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM n) SELECT x FROM n"
@@ -40,17 +49,6 @@ def sessions(url, doing=""):
     else:
         found = "id, info FROM information_schema.processlist WHERE db = database() AND id <> connection_id()"
     return [session for session, statement in run_sql(url, f"SELECT {found}") if doing in (statement or "")]
-
-
-@contextmanager
-def before_statements(containing, action):
-    def listener(connection, cursor, statement, *_):
-        if containing in statement:
-            action()
-
-    sa.event.listen(sa.Engine, "before_cursor_execute", listener)
-    yield
-    sa.event.remove(sa.Engine, "before_cursor_execute", listener)
 
 
 def whole_story(error):
@@ -185,6 +183,7 @@ def test_refusals_name_their_cause_and_no_password(server_url, caplog):
     [
         f"postgresql//dq:{PASSWORD}@127.0.0.1/db",
         f"postgresql://dq:first@{PASSWORD}@127.0.0.1/db",
+        f"postgresql://dq:{PASSWORD}@127.0.0.1?rest@127.0.0.1/db",
         f"postgresql://dq:{PASSWORD}/db",
         f"nodialect://dq:{PASSWORD}@127.0.0.1/db",
     ],
@@ -193,6 +192,31 @@ def test_a_mistyped_url_does_not_show_its_password(url):
     with pytest.raises(ProjectError) as raised:
         check(SqlTable(url, "t"), SMALL)
     assert PASSWORD not in whole_story(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("start", "remedy"),
+    [
+        ("postgresql", r'prefect-dq\[postgresql\].* pip install "psycopg'),
+        ("mysql+pymysql", r'prefect-dq\[mysql\].* pip install "(?i:pymysql)'),
+        ("mysql+mysqldb", "Install it, or correct"),  # which the extra would not bring
+        ("postgres", "Install it, or correct"),
+    ],
+)
+def test_a_missing_driver_names_its_extra(start, remedy, monkeypatch):
+    for module in ("psycopg", "psycopg2", "pymysql", "MySQLdb"):
+        monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ProjectError, match=remedy):
+        check_connection(SqlTable(f"{start}://dq@127.0.0.1:{free_port()}/shop", "t"))
+
+
+def test_a_driver_without_its_dialect_names_the_extra(monkeypatch):
+    def absent():
+        raise sa.exc.NoSuchModuleError
+
+    monkeypatch.setitem(sa.dialects.registry.impls, "redshift", absent)
+    with pytest.raises(ProjectError, match=r"prefect-dq\[redshift\]"):
+        check_connection(SqlTable(f"redshift://dq@127.0.0.1:{free_port()}/shop", "t"))
 
 
 def test_a_failing_query_does_not_quote_a_cell(postgresql_url):

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 import pandas as pd
 import polars as pl
 import sqlalchemy as sa
-from attrs import evolve
 
 from prefect_dq.dialects.server import Sql, SqlType
 from prefect_dq.engine.frames.table import table_of
@@ -20,13 +19,12 @@ from prefect_dq.formats import Uses
 from prefect_dq.model.kinds import Kind
 from prefect_dq.model.partitions import Partitioning
 from prefect_dq.sources.sql import SqlRows
-from prefect_dq.sources.sql_relation import Relation, stream_rows
-from prefect_dq.sources.sql_snapshot import Connector, Snapshot
+from prefect_dq.sources.sql_relation import Relation
+from prefect_dq.sources.sql_snapshot import Snapshot
 
 
 @contextmanager
 def rows(source: SqlRows, wanted: Wanted, access: Access, partition: Partitioning | None = None) -> Iterator[Rows]:
-    connector = evolve(Connector.of(source.connection, source.engine_options), reads_rows=source.reads_rows)
     kinds: dict[str, Kind] = {}
 
     def chosen(snapshot: Snapshot) -> Relation:
@@ -48,7 +46,7 @@ def rows(source: SqlRows, wanted: Wanted, access: Access, partition: Partitionin
             query = query.where(sa.or_(sa.false(), *within))
         return Relation((query.distinct() if wanted.distinct else query).subquery("dq_chosen"), types)
 
-    with spooled(stream_rows(lambda: connector.snapshot(source.address(), access.statement_timeout), chosen)) as scan:
+    with spooled(source.streamed(chosen, access.statement_timeout)) as scan:
         found = zip(kinds.items(), scan.collect_schema(), strict=True)
         yield Rows(scan.select(_of_kind(scan, label, kind).alias(name) for (name, kind), label in found))
 
