@@ -43,6 +43,7 @@ class Databricks(Inline):
     refused_login = re.compile(r"\b40[134]\b|access token|credential|unauthorized|forbidden")
     timeout_codes = ("overdue",)
     outage_codes = ("RequestError", "MaxRetryDurationError", "NonRecoverableNetworkError", "UnsafeToRetryError")
+    failure_ends_transaction = False  # there is none
     tokens = re.compile(rf"""\b[rR]'[^']*'|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|{QUOTED}|;""", re.DOTALL)
     # For this one, GX writes a regex as an operator, which `search` is then asked about.
     module_for_gx: ClassVar[ModuleType] = postgresql
@@ -56,9 +57,6 @@ class Databricks(Inline):
             run = self.session.connection.exec_driver_sql
             run(f"SET STATEMENT_TIMEOUT = {math.ceil(self.session.timeout)}")
             undo.callback(run, "RESET STATEMENT_TIMEOUT")
-
-    def recover(self) -> None:
-        """There is no transaction to mend."""
 
     def error_code(self, error: BaseException) -> ErrorCode:
         """The driver's errors have no codes."""

@@ -44,6 +44,7 @@ class SqlServer(Padded):
     refused_login = re.compile(r"login failed|cannot open (database|server)")
     timeout_codes = (20003, "HYT00")
     outage_codes = (1205, 3961, 40197, 40501, 40613, "40001")
+    failure_ends_transaction = False  # or it leaves none to roll back
     backslash_escapes_in_like = False
     tokens = _TOKENS
     module_for_gx: ClassVar[ModuleType] = postgresql  # for which GX writes a regex, so that `search` can refuse it
@@ -74,9 +75,6 @@ class SqlServer(Padded):
             undo.callback(lambda: None if connection.invalidated else setattr(holder, name, before))
             setattr(holder, name, math.ceil(self.session.timeout))
 
-    def recover(self) -> None:
-        """A failed statement leaves the transaction either usable or ended."""
-
     def error_code(self, error: BaseException) -> ErrorCode | None:
         return next((code for code in error.args[:1] if isinstance(code, int | str)), None)
 
@@ -89,7 +87,20 @@ class SqlServer(Padded):
         return with_parts_replaced(with_parts_changed(super().final(statement), case=_with_tests), _as_tsql)
 
     def nestable(self, query: str) -> str:
-        return _nestable(query)
+        """With a name for each column, and an OFFSET for its ORDER BY."""
+        outline = _outline(query)
+        if not (selected := _SELECTED.search(outline)):
+            return query
+        words = outline.upper().split()
+        if re.search(r"\bORDER\s+BY\b", outline, re.IGNORECASE) and "OFFSET" not in words and not selected["top"]:
+            query += "\nOFFSET 0 ROWS"
+        start, end = selected.span("columns")
+        commas = [start - 1, *(at for at in range(start, end) if outline[at] == ","), end]
+        for number, (before, after) in reversed(list(enumerate(pairwise(commas), 1))):
+            if not _HAS_NAME.fullmatch(outline[before + 1 : after].strip()):
+                at = len(outline[:after].rstrip())
+                query = f"{query[:at]} AS column_{number} {query[at:]}"
+        return query
 
     def query_types(self, rows: sa.FromClause, described: Described, text: str | None) -> list[SqlType]:
         def type_of(column: sa.RowMapping) -> SqlType:
@@ -205,23 +216,6 @@ _SELECTED = re.compile(
 )
 _WITH = re.compile(r"(?:\A|(?<=\())\s*WITH\b", re.IGNORECASE)
 _CLAUSE = re.compile(rf"\s*(?P<name>{_NAME}\s*(?:\(_*\))?)\s*AS\s*\((?P<query>_*)\)(?P<more>\s*,)?", re.IGNORECASE)
-
-
-def _nestable(query: str) -> str:
-    """With a name for each column, and an OFFSET for its ORDER BY."""
-    outline = _outline(query)
-    if not (selected := _SELECTED.search(outline)):
-        return query
-    words = outline.upper().split()
-    if re.search(r"\bORDER\s+BY\b", outline, re.IGNORECASE) and "OFFSET" not in words and not selected["top"]:
-        query += "\nOFFSET 0 ROWS"
-    start, end = selected.span("columns")
-    commas = [start - 1, *(at for at in range(start, end) if outline[at] == ","), end]
-    for number, (before, after) in reversed(list(enumerate(pairwise(commas), 1))):
-        if not _HAS_NAME.fullmatch(outline[before + 1 : after].strip()):
-            at = len(outline[:after].rstrip())
-            query = f"{query[:at]} AS column_{number} {query[at:]}"
-    return query
 
 
 def _with_clauses_lifted(query: str) -> sa.TextualSelect | None:

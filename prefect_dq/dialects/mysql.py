@@ -55,6 +55,7 @@ class MySql(Dialect):
     timeout_codes = (1969, 3024)
     outage_codes = (1053, 1205, 1213, 1317, 1412, 1927)
     tokens = re.compile(rf"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|#[^\n]*|{QUOTED}|;""", re.DOTALL)
+    failure_ends_transaction = False
     columns_in_a_statement = 2500
     exact_hinders_index = True
     nested_with_sees_outer = False
@@ -87,9 +88,6 @@ class MySql(Dialect):
                 run(_setting(name, value))
         # The first read takes the snapshot. In an earlier one, a table that a loader then swaps in could look empty.
         run("START TRANSACTION READ ONLY")
-
-    def recover(self) -> None:
-        """The transaction outlives a failed statement."""
 
     def query_types(self, rows: sa.FromClause, described: Described, text: str | None) -> list[SqlType]:
         charsets = sa.select(*(sa.func.charset(sa.func.min(sa.column(name))) for name, _ in described))

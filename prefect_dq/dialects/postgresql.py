@@ -57,6 +57,7 @@ class PostgreSql(Dialect):
             own.prepare_threshold = None
         run("SET TRANSACTION READ ONLY")
         run("SET LOCAL extra_float_digits = 3")  # a server may be set to round the floats that it sends
+        run("SET LOCAL DateStyle = ISO")  # the only one that psycopg reads. The order of day and month stays.
         if self.session.timeout:
             run(f"SET LOCAL statement_timeout = {self._timeout_in_milliseconds}")
         run("SAVEPOINT dq")

@@ -57,6 +57,7 @@ class Server:
     )
     timeout_codes: ClassVar[Collection[ErrorCode]] = {"57014"}
     outage_codes: ClassVar[Collection[ErrorCode]] = {"40001", "40P01", "57P01", "57P02", "57P03"}
+    failure_ends_transaction: ClassVar[bool] = True
 
     def __init__(self, driver: sa.Dialect, session: Session) -> None:
         self.driver, self.session = driver, session
@@ -133,8 +134,9 @@ class Server:
 
     def recover(self) -> None:
         """Makes the connection usable after a statement has failed."""
-        self.session.connection.rollback()
-        self.begin(ExitStack())
+        if self.failure_ends_transaction:
+            self.session.connection.rollback()
+            self.begin(ExitStack())
 
     def has_missed_a_reload(self) -> bool:
         """Whether a table that the last statement read was replaced after the snapshot began, and so looked empty."""

@@ -30,6 +30,7 @@ _NO_CHARACTER: Sql = sa.literal_column("CAST(x'ff' AS TEXT)")  # UTF-8 never hol
 class Sqlite(Dialect):
     timeout_codes = ("SQLITE_INTERRUPT",)
     outage_codes = ("SQLITE_BUSY",)
+    failure_ends_transaction = False
     module_for_gx: ClassVar[ModuleType] = sqlite
     columns_in_a_statement = 1980
     has_deviation = False
@@ -65,9 +66,6 @@ class Sqlite(Dialect):
         if self.session.timeout:
             undo.callback(own.set_progress_handler, None, 0)
             own.set_progress_handler(self.session.is_overdue, 10_000)
-
-    def recover(self) -> None:
-        """The transaction outlives a failed statement."""
 
     def error_code(self, error: BaseException) -> ErrorCode | None:
         return getattr(error, "sqlite_errorname", None)

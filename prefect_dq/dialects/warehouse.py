@@ -12,6 +12,7 @@ from prefect_dq.model.kinds import NUMBERS, Kind
 
 
 class Warehouse(Dialect, ABC):
+    failure_ends_transaction = False  # there is none
     exact_hinders_index = True
 
     @abstractmethod
@@ -33,9 +34,6 @@ class Warehouse(Dialect, ABC):
             return self.typed(element.value)
 
         return with_parts_replaced(statement, replace)
-
-    def recover(self) -> None:
-        """There is no transaction to lose."""
 
     def exact(self, column: Sql, declared: SqlType, kind: Kind) -> Sql:
         """Reflection does not tell a column's collation, which may ignore letter case."""

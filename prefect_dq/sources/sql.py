@@ -182,10 +182,12 @@ class SqlRows(Database):
 
         with snapshot.guarded():
             if isinstance(self.chosen, SqlTable):
-                return table_relation(snapshot, self.chosen.table, self.chosen.schema)
-            if self.chosen.parameters is not None:
-                return bound_relation(snapshot, self.chosen.query, self.chosen.parameters)
-            return query_relation(snapshot, self.chosen.query)
+                relation = table_relation(snapshot, self.chosen.table, self.chosen.schema)
+            elif self.chosen.parameters is not None:
+                relation = bound_relation(snapshot, self.chosen.query, self.chosen.parameters)
+            else:
+                relation = query_relation(snapshot, self.chosen.query)
+        return relation if snapshot.reads_rows else relation.emptied()
 
     def tables(self, statement_timeout: float | None = None) -> Iterator[pa.Table]:
         return self.streamed(self.relation_on, statement_timeout)

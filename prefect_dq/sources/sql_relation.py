@@ -27,23 +27,16 @@ class Relation:
     rows: sa.TableClause | sa.Subquery
     columns: Columns
 
+    def emptied(self) -> "Relation":
+        return Relation(all_of(self.rows).where(sa.false()).subquery("dq_empty"), self.columns)
+
 
 def table_relation(snapshot: Snapshot, name: str, schema: str | None) -> Relation:
-    return _as_read(_table(snapshot, name, schema), snapshot)
-
-
-def _as_read(relation: Relation, snapshot: Snapshot) -> Relation:
-    if snapshot.reads_rows:
-        return relation
-    return Relation(all_of(relation.rows).where(sa.false()).subquery("dq_empty"), relation.columns)
-
-
-def _table(snapshot: Snapshot, name: str, schema: str | None) -> Relation:
     with suppress(sa.exc.NoSuchTableError):
         return Relation(*snapshot.dialect.table(name, schema))
     if schema is None and "." in name:
         schema, _, name = name.partition(".")
-        return _table(snapshot, name, schema)
+        return table_relation(snapshot, name, schema)
     inspector = sa.inspect(snapshot.connection)
     known = [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
     # As the database gave it, a name knows whether it needs quotes.
@@ -64,7 +57,7 @@ def query_relation(snapshot: Snapshot, query: object) -> Relation:
     rows = query.subquery("dq_source")
     declared = {column.name: column.type for column in rows.c if type(column.type).__name__.isupper()}
     columns = [(name, declared.get(name, found)) for name, found in snapshot.dialect.columns_of(rows, text)]
-    return _as_read(Relation(rows, columns), snapshot)
+    return Relation(rows, columns)
 
 
 def bound_relation(snapshot: Snapshot, query: str, parameters: Parameters) -> Relation:

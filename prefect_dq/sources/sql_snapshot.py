@@ -42,22 +42,12 @@ class Connector:
     @classmethod
     def of(cls, given: Any, options: Mapping[str, Any]) -> Self:
         if not isinstance(given, str | sa.URL | sa.Engine):
-            given = next(filter(None, (dialect.reached_by(given) for dialect in DIALECTS.values())), given)
+            given = next(filter(None, (kind.reached_by(given) for kind in DIALECTS.values())), None) or _in_block(given)
         if type(given) is tuple:  # a URL is a tuple too
             given, own = given
             arguments = {**own.get("connect_args", {}), **options.get("connect_args", {})}
             options = {**own, **options, "connect_args": arguments}
-        if isinstance(given, sa.Engine):
-            return cls(given.url, options, given)
-        if hasattr(given, "connection_info"):
-            options = {**options, "connect_args": {**(given.connect_args or {}), **options.get("connect_args", {})}}
-            info = given.connection_info
-            given = info.create_url() if hasattr(info, "create_url") else str(info)
-        if not isinstance(given, str | sa.URL):
-            raise ProjectError(
-                f"The connection is a {type(given).__name__}. Give a URL, a SQLAlchemy Engine or a SqlAlchemyConnector."
-            )
-        return cls(parsed_url(given), options)
+        return cls(given.url, options, given) if isinstance(given, sa.Engine) else cls(parsed_url(given), options)
 
     @property
     def name(self) -> str:
@@ -237,6 +227,14 @@ def _commented(comment: str, *event: Any) -> tuple[str, object]:
     """At the end, since Snowflake drops a comment at the start."""
     _, _, statement, parameters, *_ = event
     return f"{statement.rstrip().removesuffix(';')}\n{comment}", parameters
+
+
+def _in_block(given: Any) -> tuple[str | sa.URL, Mapping[str, Any]]:
+    if (info := getattr(given, "connection_info", None)) is None:
+        raise ProjectError(
+            f"The connection is a {type(given).__name__}. Give a URL, a SQLAlchemy Engine or a SqlAlchemyConnector."
+        )
+    return info.create_url() if hasattr(info, "create_url") else str(info), {"connect_args": given.connect_args or {}}
 
 
 def parsed_url(given: str | sa.URL) -> sa.URL:

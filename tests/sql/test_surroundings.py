@@ -58,6 +58,13 @@ def test_floats_keep_their_digits_where_the_server_would_round_them(postgresql_u
     assert verdicts(table, rows_query("SELECT * FROM {batch}"), partition_by="x") == ["failed"]
 
 
+def test_times_are_read_whatever_style_the_server_writes_them_in(postgresql_url):
+    url = postgresql_url.replace("postgresql:", "postgresql+psycopg:")
+    options = {"connect_args": {"options": "-cDateStyle=SQL,DMY"}}
+    query = SqlQuery(url, "SELECT timestamptz '03/02/2026 00:00+00' AS x", engine_options=options)
+    assert rows(query) == [{"x": pd.Timestamp("2026-02-03", tz="UTC")}]
+
+
 def test_no_prepared_statement_is_left_for_a_pooler_to_hand_on(postgresql_url):
     run_sql(postgresql_url, "CREATE TABLE t AS SELECT generate_series(1, 9) AS x")
     table = SqlTable(postgresql_url.replace("postgresql:", "postgresql+psycopg:"), "t")
