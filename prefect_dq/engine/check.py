@@ -11,6 +11,7 @@ from attrs import field, frozen
 
 from prefect_dq.compat import gx
 from prefect_dq.engine.conditions import Condition, columns_in
+from prefect_dq.engine.lowering import lacks_year
 from prefect_dq.engine.outcome import json_value
 from prefect_dq.engine.over_time import ExpectColumnToBeFresh
 from prefect_dq.engine.row_rule import RULE_METRIC, Rule, rule_in
@@ -76,8 +77,8 @@ def quantiles_asked(arguments: gx.Arguments) -> tuple[list[float], str]:
         method = "nearest"
     if method not in QUANTILE_RANKS:
         raise CannotEvaluate(f"Make allow_relative_error a number, or one of {', '.join(QUANTILE_RANKS)}.")
-    if not all(0 <= share <= 1 for share in shares):
-        raise CannotEvaluate("Quantiles lie between 0 and 1. Write the 90th percentile as 0.9.")
+    if not shares or not all(0 <= share <= 1 for share in shares):
+        raise CannotEvaluate("List one or more quantiles between 0 and 1. Write the 90th percentile as 0.9.")
     return shares, method
 
 
@@ -202,6 +203,8 @@ class Check:
         bounds = {}
         for name in ("min_value", "max_value"):
             bound, written = arguments[name], self.spec.kwargs.get(name)
+            if kind in TIMES and lacks_year(written):
+                raise CannotEvaluate(f'{name} has no year. Write it as "2026-03-01", or as {{"$PARAMETER": "now()"}}.')
             if isinstance(bound, date) and isinstance(written, str | date):
                 # GX reads "2026-03-01" as a date even for a column of text, which it then cannot compare.
                 bound = written if kind in TIMES or (kind == "text" and self.is_row_level) else bound

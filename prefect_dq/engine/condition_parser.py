@@ -2,7 +2,9 @@
 
 import ast
 import re
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from itertools import pairwise, product
 from math import prod
@@ -14,6 +16,7 @@ from prefect_dq.compat.gx import as_data
 from prefect_dq.compat.gx import row_conditions as gx_conditions
 from prefect_dq.compat.gx_import import WHOLE_CONDITION
 from prefect_dq.engine import conditions as form
+from prefect_dq.engine.lowering import MISREAD_DURATION, lacks_year
 from prefect_dq.model import limits
 from prefect_dq.model.errors import CannotEvaluate
 from prefect_dq.model.kinds import is_null
@@ -22,14 +25,19 @@ _GX_MAX_TESTS = 100
 # GX 0.x also knew "python", for pandas text.
 _PARSERS = ("great_expectations", "great_expectations__experimental__", "pandas", "python", "spark")
 
-_STRING = r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' """
-_PANDAS_TOKENS = re.compile(rf"{_STRING} | `[^`]*` | \#.* | [&|\n]", re.VERBOSE)
+_STRING = r""" "{3}(?:[^\\]|\\.)*?"{3} | '{3}(?:[^\\]|\\.)*?'{3} | "(?!"")(?:[^"\\]|\\.)*" | '(?!'')(?:[^'\\]|\\.)*' """
+_TOKENS = rf"""
+    (?P<raw>\b[rR])? (?P<text>{_STRING}) (?P<another>(?=\s*[rR]?["']))? | (?P<unclosed>["'])
+    | `[^`]*` | \#[^\r\n]* | [&|\r\n]
+    | (?P<number>(?<![\w.]) \.?\d[\d.]*+ (?=and|or|not|i[fns]|else|for))
+"""
+_PANDAS_TOKENS = re.compile(_TOKENS, re.VERBOSE)
 _SQL_TOKENS = re.compile(
-    rf"{_STRING} | `[^`]*` | \#.* | [&|\n] | [<>!=]= | <> | = | \b(?:and|or|not|in|is|null|true|false)\b",
-    re.VERBOSE | re.IGNORECASE,
+    rf"{_TOKENS} | [<>!=]= | <> | = | \b(?:and|or|not|in|is|null|true|false)\b", re.VERBOSE | re.IGNORECASE
 )
+_ESCAPE = re.compile(r"""(\\[\\'"abfnrtvxuUN0-7]) | \\""", re.VERBOSE)
 # As in DataFrame.query, & and | bind as loosely as `and` and `or`.
-_AS_PYTHON = {"&": " and ", "|": " or ", "\n": " ", "=": "==", "<>": "!=", "null": "None"}
+_AS_PYTHON = {"&": " and ", "|": " or ", "\n": " ", "\r": " ", "=": "==", "<>": "!=", "null": "None"}
 _AS_PYTHON |= {"true": "True", "false": "False"}
 _IF_THEN = re.compile(rf"{_STRING} | (?<![.\w]) (?:if|then) \b", re.VERBOSE | re.IGNORECASE)
 # Python's grammar has one form that begins with a word, has two parts and binds more loosely than `or`.
@@ -188,7 +196,7 @@ def _parse_text(text: str, sql_spelling: bool) -> form.Condition:
     try:
         tree = ast.parse(python, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise _refusal("it is not a valid expression") from None
+        raise _refusal("it is not a valid expression; a name such as `from` or `unit price` needs backticks") from None
     level: list[ast.AST] = [tree]
     for _ in range(limits.CONDITION_NESTING):
         level = [child for node in level for child in ast.iter_child_nodes(node)]
@@ -203,13 +211,19 @@ def _too_deep() -> CannotEvaluate:
 
 def _as_python(match: re.Match[str]) -> str:
     token = match.group()
+    if match["unclosed"]:
+        raise _refusal("one of its quotes is never closed")
+    if match["another"] is not None:  # Python would join them, and ["a" "b"] would match neither
+        raise _refusal("two quoted texts stand side by side; put a comma between them, or a backslash before a quote")
+    if match["text"]:  # Python keeps the backslash of a regex's \d too, but warns of it
+        return token if match["raw"] else _ESCAPE.sub(lambda escape: escape[1] or r"\\", token)
+    if match["number"]:  # and it warns of `1and`
+        return f"{token} "
     if token[0] == "#":  # or it would take in the next lines, which are joined to this one
-        if match.string[: match.start()][-1:].strip():
+        if match.start() and not match.string[match.start() - 1].isspace():
             raise _refusal("it has a # inside a word; put a column's name in backticks")
         return ""
-    if token[0] == "`":
-        return f"col({token[1:-1]!r})"
-    return token if token[0] in "\"'" else _AS_PYTHON.get(token.lower(), token.lower())
+    return f"col({token[1:-1]!r})" if token[0] == "`" else _AS_PYTHON.get(token.lower(), token.lower())
 
 
 def _refusal(reason: str) -> CannotEvaluate:
@@ -250,10 +264,7 @@ def _comparison(op: ast.cmpop, left: ast.expr, right: ast.expr) -> form.Conditio
             symbol = _COMPARISONS[type(op)]
             if isinstance(_term(left), form.Value):
                 symbol, left, right = _MIRRORED.get(symbol, symbol), right, left
-            other = _term(right)
-            if other == form.Value(None):
-                raise _refusal("it compares with None, where `column.isnull()` or `column.notnull()` is meant")
-            return form.Compare(symbol, _about_a_column(left), other)
+            return form.Compare(symbol, _about_a_column(left), _term(right))
         case _:
             raise _refusal("it uses `is` with something other than None")
     return form.Not(test) if isinstance(op, ast.IsNot | ast.NotIn | ast.NotEq) else test
@@ -291,7 +302,11 @@ def _term(node: ast.expr) -> form.Term:
     match node:
         case ast.Name(column) | ast.Call(ast.Name("col"), [ast.Constant(str(column))], []):
             return form.Name(column)
-        case ast.Constant(value) if value is None or isinstance(value, str | int | float):
+        case ast.Constant(None):
+            raise _refusal("it has None for a value, where `column.isnull()` or `column.notnull()` is meant")
+        case ast.Constant(int(number)) | ast.UnaryOp(_, ast.Constant(int(number))) if number > sys.float_info.max:
+            raise _refusal("it has a number that is too large for any column")
+        case ast.Constant(str() | int() | float() as value):
             return form.Value(value)
         case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, ast.Constant(int(number) | float(number))):
             return form.Value(-number if isinstance(sign, ast.USub) else number)
@@ -332,9 +347,7 @@ def _term(node: ast.expr) -> form.Term:
         case ast.Call(ast.Name("coalesce"), [first, *defaults], []) | ast.Call(
             ast.Attribute(first, "fillna"), defaults, []
         ) if defaults:
-            terms = (_about_a_column(first), *map(_term, defaults))
-            if form.Value(None) not in terms:
-                return form.Coalesce(terms)
+            return form.Coalesce((_about_a_column(first), *map(_term, defaults)))
         case ast.Attribute(parent, field) if not field.startswith("__"):
             if isinstance(outer := _term(parent), form.Name) and not outer.column.endswith((".dt", ".str")):
                 return form.Name(f"{outer.column}.{field}")
@@ -349,26 +362,27 @@ def _digits(given: list[ast.expr]) -> int:
 
 
 def _duration(maker: str, parts: list[ast.expr], keywords: list[ast.keyword]) -> object:
-    try:
-        length = _DURATIONS[maker](*map(_value, parts), **{str(one.arg): _value(one.value) for one in keywords})
-    except (TypeError, ValueError, OverflowError):
-        length = pd.NaT
-    if length is pd.NaT:
-        raise _refusal(f"its {maker}() is no valid duration")
-    return length
+    given = list(map(_value, parts))
+    if not any(isinstance(part, str) and MISREAD_DURATION.search(part) for part in given):
+        with suppress(TypeError, ValueError, OverflowError):
+            length = _DURATIONS[maker](*given, **{str(one.arg): _value(one.value) for one in keywords})
+            if pd.Timedelta(length) is not pd.NaT:
+                return length
+    raise _refusal(f'its {maker}() is no valid duration, such as "1.5 hours"')
 
 
 def _time(maker: str, parts: list[ast.expr]) -> object:
-    try:
-        moment = _TIMES[maker](*map(_value, parts))
-    except (TypeError, ValueError, OverflowError):
-        moment = pd.NaT
-    if moment is pd.NaT:
-        raise _refusal(f"its {maker}() is no valid time")
-    return moment
+    given = list(map(_value, parts))
+    if not any(map(lacks_year, given)):
+        with suppress(TypeError, ValueError, OverflowError):
+            if (moment := _TIMES[maker](*given)) is not pd.NaT:
+                return moment
+    raise _refusal(f'its {maker}() is no valid time, such as "2026-03-01 12:00"')
 
 
 def _value(node: ast.expr) -> object:
+    if isinstance(node, ast.Constant) and node.value is None:
+        return None
     term = _term(node)
     if not isinstance(term, form.Value):
         raise _refusal("a column stands where a value is needed; put text in quotes")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from attrs import frozen
+from attrs import field, frozen
 
 from prefect_dq.model.errors import CannotEvaluate
 from prefect_dq.model.kinds import Cell, Kind
@@ -40,7 +40,9 @@ class Name:
 
 @frozen
 class Value:
-    value: Cell
+    """Equal conditions share their rows. Python finds 1, 1.0 and True equal, but they pick different texts."""
+
+    value: Cell = field(eq=lambda value: (type(value), value))
 
 
 @frozen
@@ -81,10 +83,10 @@ class Compare:
     right: Term
 
 
-@frozen
+@frozen(cache_hash=True)
 class Among:
     term: Term
-    values: tuple[Cell, ...]
+    values: tuple[Cell, ...] = field(eq=lambda values: (tuple(map(type, values)), values))
 
 
 @frozen

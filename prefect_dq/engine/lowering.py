@@ -34,6 +34,9 @@ _MOST_RESPELT = 400  # each time has some forty spellings, and a statement takes
 MICROSECONDS_A_DAY = 86_400 * 10**6
 _MICROSECONDS = {"total_seconds": 1e6, "days": float(MICROSECONDS_A_DAY)}
 FRACTIONS = ("float", "float32", "decimal")
+# pandas takes "1,5 hours" and "1 5 hours" for 15 hours, and the month of "P1M" for a minute.
+MISREAD_DURATION = re.compile(r"\d[, ]+\d|^-?P[^T]*M")
+_CLOCK = re.compile(r"\d\d?:\d\d[\d:.+-]*")
 _MOMENTS = (*TIMES, "naive and aware")  # the last is a time whose zone only its cells tell
 _TIMED = (*_MOMENTS, "duration")
 # What arithmetic gives, where a time or a duration takes part.
@@ -86,11 +89,26 @@ class Lowering:
             return type(condition)(tuple(map(self.lowered, condition.parts)))
         test = condition.part if isinstance(condition, form.Not) else condition
         if not self._computes(test):
+            self._require_years(test)
             return condition
         found = self._test(test, test is not condition)
         if next(islice(form.nodes_in(found), _MOST_NODES, None), None):
-            raise CannotEvaluate("The row condition nests round, %, / and defaults too deeply. Shorten it.")
+            raise CannotEvaluate("The row condition nests round, %, / and defaults too deeply, or lists too much.")
         return found
+
+    def _require_years(self, test: Condition) -> None:
+        match test:
+            case Compare(_, Name(name), Value(value)):
+                values: tuple[object, ...] = (value,)
+            case form.Among(Name(name), values):
+                pass
+            case _:
+                return
+        if any(map(lacks_year, values)) and self.kind_of(name) in TIMES:
+            raise CannotEvaluate(
+                f"The row condition compares the times in {name!r} with text that has no year. "
+                'Write it as "2026-03-01 09:00", or compare .dt.hour with a number.'
+            )
 
     def _computes(self, test: Condition) -> bool:
         """In a rule, text that is ranked against a time or a column is read as times, or "9" would come after "10"."""
@@ -245,6 +263,11 @@ class Lowering:
         return _Amount(Arithmetic("*", sign, size), "float", x.absent, size)
 
 
+def lacks_year(time: object) -> bool:
+    """pandas takes "09:00" for today and "Jan 5" for the year 1. Its "now" would go stale in a plan that is kept."""
+    return isinstance(time, str) and not re.search(r"\d{4}", _CLOCK.sub("", time))
+
+
 def kind_of_time(text: str | None) -> Kind | None:
     """Which times a column spells, going by its first ISO text."""
     return None if text is None else "aware time" if re.findall(ISO_TIME, text)[0] else "naive time"
@@ -306,9 +329,9 @@ def _time_in(text: str) -> object:
         if re.fullmatch(ISO_TIME, text):
             return pd.Timestamp(text)
         # pandas would take a bare number for nanoseconds.
-        if re.search(r"\d.*[A-Za-z:]", text):
+        if re.match(r"\D*\d.*[A-Za-z:]", text) and not MISREAD_DURATION.search(text):
             return pd.Timedelta(text)
-    except ValueError:
+    except (ValueError, OverflowError):
         pass
     raise CannotEvaluate(
         'The row condition has text where it needs a time or a duration. Write it as "2026-03-01" or "3 hours".'

@@ -3,9 +3,11 @@
 import ast
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime, timedelta
 from typing import Any
+
+import numpy as np
 
 from prefect_dq.model import limits
 from prefect_dq.model.as_of import in_zone
@@ -97,6 +99,13 @@ def _lookup(name: str, parameters: Mapping[str, object]) -> object:
     return value
 
 
+def _single(value: Any) -> object:
+    """NumPy's numbers would wrap around, and divide by zero to give a bound that nothing exceeds."""
+    if isinstance(value, np.number) and not isinstance(value, np.timedelta64):
+        return value.item()
+    return float(value) if isinstance(value, Collection) else value  # type: ignore[arg-type]
+
+
 def _compute(node: ast.expr, parameters: Mapping[str, object], functions: _Functions) -> object:
     match node:
         case ast.Constant(int(number) | float(number)):
@@ -104,8 +113,7 @@ def _compute(node: ast.expr, parameters: Mapping[str, object], functions: _Funct
         case ast.Name(name) if name not in parameters and name.lower() in _CONSTANTS:
             return _CONSTANTS[name.lower()]
         case ast.Name(name):
-            value = _lookup(name, parameters)
-            return float(value) if isinstance(value, str | list | tuple) else value  # type: ignore[arg-type]
+            return _single(_lookup(name, parameters))
         case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
             return _OPERATORS[type(op)](_compute(operand, parameters, functions))
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:

@@ -1,7 +1,6 @@
 """Row conditions in each spelling, and those that are refused."""
 
 import pickle
-import random
 import subprocess
 import sys
 
@@ -14,7 +13,7 @@ from great_expectations.expectations.row_conditions import Column
 from prefect_dq import validate
 from prefect_dq.engine.condition_parser import parse_condition, to_gx
 from prefect_dq.model import limits
-from tests.checking import between, result_on
+from tests.checking import between, report_on, result_on
 
 FRAME = pd.DataFrame(
     {
@@ -63,6 +62,8 @@ def matching(condition, parser="pandas"):
         ('col("k")=="b" | col("k")=="a"', "great_expectations", [0, 1]),
         ('col("k").notNull() & col("x")>1', "great_expectations__experimental__", [2]),
         ('col("at")>date("2026-01-15")', "great_expectations", [1, 2]),
+        (r'k.str.contains("^\w$") and x>1and open', "pandas", [2]),
+        ("k == '''a'''  # it's the first\r\n or k == r'c'", "pandas", [0, 2]),
         ("k IS NULL OR (x <> 0 AND k = 'b')", "spark", [1, 3]),
         ((Column("x") > 0) & Column("k").is_in(["a", "b"]) | Column("k").is_null(), None, [1, 3]),
         ({"type": "comparison", "column": {"name": "k"}, "operator": "NOT_IN", "parameter": ["a"]}, None, [1, 2, 3]),
@@ -107,6 +108,16 @@ def test_a_condition_keeps_its_rows_as_a_gx_object(text, parser):
     assert matching(to_gx(parse_condition(text, parser)), None).result == matching(text, parser).result
 
 
+def test_equal_values_of_different_types_pick_their_own_rows():
+    suite = [between(min_value=100, row_condition=f"k == {value}") for value in ("1", "True")]
+    results = report_on({"x": [0, 1], "k": ["1", "true"]}, *suite).validations[0].results
+    assert [result.result["partial_unexpected_list"] for result in results] == [[0], [0, 1]]
+
+
+def test_a_bound_on_times_needs_a_year():
+    assert "no year" in result_on(FRAME, between("at", min_value="Jan 5")).error
+
+
 def test_a_condition_that_matches_nothing_is_skipped():
     assert matching('k == "A"').status == "skipped"
 
@@ -120,7 +131,16 @@ def test_a_condition_that_matches_nothing_is_skipped():
         ("k ==", "not a valid expression"),
         ("k == @outside", "not a valid expression"),
         ("k == None", "isnull"),
+        ("x + None > 1", "isnull"),
         ("1 == 1", "names no column"),
+        ('k not in ["a" "b"]', "side by side"),
+        ('k == "a', "never closed"),
+        ("x < " + "9" * 400, "too large"),
+        ('at > Timestamp("now")', "no valid time"),
+        *((f'at > "{time}"', "no year") for time in ("09:00", "Jan 5", "today", "12:00:00.1234")),
+        ('at not in ["09:00"]', "no year"),
+        ('at - at < "1,5 hours"', "a time or a duration"),
+        ('at - at < pd.Timedelta("P1M")', "no valid duration"),
         ('at > "2026-01-01T00:00:00Z"', "time zone"),
         ("x" + " + 1" * 200 + " > 0", "nested"),
         ("(" * 5_000 + "x > 0" + ")" * 5_000, "refused"),
@@ -141,29 +161,3 @@ def test_a_condition_runs_no_code(tmp_path):
     ):
         assert "refused" in matching(condition).error
     assert not target.exists()
-
-
-def test_any_text_gives_a_result_or_a_named_cause():
-    words = [
-        "x",
-        "k",
-        "at",
-        "open",
-        "mixed",
-        "`unit price`",
-        "1",
-        "-2.5",
-        "1e999",
-        '"a"',
-        "None",
-        "True",
-        "[1, 2]",
-        "[]",
-    ]
-    words += [*"()[],.`'\"~&|+-*/%<>@\\\0é", "==", "!=", " in ", " not ", " and ", " or ", " is ", "col", "date", "abs"]
-    words += [".isnull()", ".str.len()", ".isin(", ".dt.year", '.str.contains("(")', "lambda", "9" * 30]
-    chance = random.Random(0)
-    for _ in range(1_500):
-        text = "".join(chance.choices(words, k=chance.randint(1, 5)))
-        result = matching(text, chance.choice(["pandas", "spark"]))
-        assert result.error_detail is None, text

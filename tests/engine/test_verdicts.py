@@ -302,6 +302,17 @@ def test_parameters(expression, parameters, right):
     assert outcome(result_on({"x": [1, 9]}, bounded, parameters=parameters)) == right
 
 
+@pytest.mark.parametrize(("expression", "right"), [("top / none", "errored"), ("top * top", "passed")])
+def test_numpy_numbers_in_a_parameter_neither_wrap_nor_divide_by_zero(expression, right):
+    bounded = between(max_value={"$PARAMETER": expression})
+    assert outcome(result_on({"x": [9]}, bounded, parameters={"top": np.int8(16), "none": np.float64(0)})) == right
+
+
+def test_no_quantile_at_all_is_errored():
+    nothing = on_x("quantile_values_to_be_between", quantile_ranges={"quantiles": [], "value_ranges": []})
+    assert "one or more quantiles" in result_on({"x": [1]}, nothing).error
+
+
 def test_a_parameter_can_count_back_from_now():
     recent = between(min_value={"$PARAMETER": "now() - timedelta(days=7)"})
     ages = pd.Timestamp.now() - pd.to_timedelta([1, 8], unit="D")
