@@ -46,7 +46,7 @@ _AS_LAMBDA = {"if": "lambda dq_if=", "then": ":"}
 
 def parse_condition(row_condition: object, condition_parser: object = None) -> form.Condition | None:
     """Raises `CannotEvaluate` for a condition that is malformed or would run code."""
-    if condition_parser is not None and condition_parser not in _PARSERS:
+    if not isinstance(condition_parser, str | None) or condition_parser not in (None, *_PARSERS):
         raise CannotEvaluate(
             f"There is no condition_parser {condition_parser!r}. "
             'Use "great_expectations", "pandas" or "spark", or leave it out.'

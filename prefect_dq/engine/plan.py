@@ -162,6 +162,8 @@ def _check(
         arguments |= {name: _spelt_for_gx(arguments[name]) for name in _CELL_ARGUMENTS if name in arguments}
     if isinstance(listed := arguments.get("value_set"), dict) and not is_parameter(listed):
         raise CannotEvaluate("value_set is a dict, or a Series that GX made into one. Give a list of values.")
+    if isinstance(listed, str):  # GX takes the empty text for an empty set, which forbids nothing
+        raise CannotEvaluate("value_set is text. Give a list of values, even for one.")
     if gx.is_custom(implementation):
         about = {"meta": deepcopy(dict(spec.meta)), "notes": spec.notes, "description": spec.description}
         arguments |= {name: value for name, value in about.items() if value and name in fields}
@@ -176,6 +178,7 @@ def _check(
         expectation = _expectation(implementation, arguments)
         judge = gx.Judge(gx.with_arguments(expectation, unconditional), chosen)
         if gx.core_type_of(implementation) == _QUANTILES and not has_parameter(arguments):
+            _require_a_range_each(dict(judge.arguments["quantile_ranges"]))
             judge = _with_exact_quantiles(judge)
     except gx.ValidationError as invalid:
         complaints = "; ".join(gx.complaints_in(invalid)).rstrip(".")
@@ -192,6 +195,15 @@ def _check(
     check = Check.ready(spec, implementation, judge, condition, plugged)
     _require_possible_bounds(*check.bounds)
     return check
+
+
+def _require_a_range_each(ranges: gx.Arguments) -> None:
+    """GX passes a quantile that has no range, and one that equals either end of a reversed range."""
+    if not 0 < len(ranges.get("quantiles", ())) == len(ranges.get("value_ranges", ())):
+        raise CannotEvaluate("Give quantile_ranges `quantiles`, and one of `value_ranges` for each.")
+    for low, high in ranges["value_ranges"]:
+        if isinstance(low, int | float) and isinstance(high, int | float) and low > high:
+            raise CannotEvaluate("One of `value_ranges` begins above its end. Swap its bounds.")
 
 
 def _with_exact_quantiles(judge: gx.Judge) -> gx.Judge:

@@ -165,7 +165,7 @@ def _build_expectation(source: object, place: int) -> ExpectationSpec:
         severity = str(getattr(fields["severity"], "value", fields["severity"])).lower()
         if severity not in SEVERITIES:
             raise ProjectError(f"The severity {severity!r} is unknown. Use one of: {', '.join(reversed(SEVERITIES))}.")
-        if fields["meta"].get("sensitive"):
+        if (sensitive := fields["meta"].get("sensitive")) is not None and sensitive is not False:
             raise ProjectError("`sensitive` in its `meta` masks nothing. List the column in the suite's `meta`.")
     fields["severity"] = severity
     fields["kwargs"] = {name: as_text(value) for name, value in fields["kwargs"].items()}
@@ -181,7 +181,7 @@ def upgrade_suite(suite: Mapping[str, object]) -> Document:
     with naming("meta"):
         for part in (meta, entry(meta, META_KEY, dict)):
             refuse_misspelt(part, ("sensitive", META_KEY))
-            if not isinstance(part.get("sensitive") or "", str | set | frozenset):
+            if not isinstance(part.get("sensitive"), str | set | frozenset):
                 entries(part, "sensitive", str)  # any other shape would name no column, and so mask nothing
     return {
         "name": entry(suite, either(suite, "name", "expectation_suite_name"), str),
@@ -225,7 +225,7 @@ def upgrade_expectation(expectation: Mapping[str, object]) -> Document:
         "stand_in": _allowing_all(kind, kwargs) if "expectation_type" in expectation else None,
         "type": _RENAMED.get(kind, kind),
         "kwargs": kwargs,
-        "severity": fields["severity"] or "critical",
+        "severity": "critical" if fields["severity"] is None else fields["severity"],
         "notes": _text_of(fields["notes"]) or _text_of(meta.pop("notes", None)),
         "description": entry(fields, "description", str) or entry(context, "description", str),
         "meta": meta,
@@ -267,6 +267,8 @@ def _allowing_all(kind: str, kwargs: Document) -> ExpectationSpec | None:
 
 def _text_of(notes: object) -> str | None:
     """Notes are text, a list of paragraphs, or {"format": ..., "content": either of those}."""
+    if isinstance(notes, Mapping) and str(notes.get("type", notes.get("expectation_type"))).startswith("expect_"):
+        raise ProjectError("`notes` holds an expectation, which would not run. Indent it like the others.")
     if isinstance(notes, Mapping):
         return _text_of(notes.get("content"))
     if isinstance(notes, list | tuple):

@@ -217,6 +217,22 @@ def test_quantiles_are_the_cells_that_pandas_picks(rows, dtype):
     assert result.result["observed_value"]["values"] == values.quantile(shares, interpolation="nearest").tolist()
 
 
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        *(
+            (on_x("quantile_values_to_be_between", quantile_ranges={"quantiles": shares, "value_ranges": ranges}), text)
+            for shares, ranges, text in [([0, 1], [[0, 2]], "each"), ([], [], "each"), ([0], [[50, 1]], "Swap")]
+        ),
+        (on_x("values_to_not_be_in_set", value_set=""), "Give a list"),
+    ],
+)
+def test_arguments_that_leave_something_unchecked_are_errors(rule, message):
+    result = result_on({"x": [1, 99]}, rule)
+    assert result.status == "errored"
+    assert message in result.error
+
+
 @pytest.mark.parametrize("rows", [5, 60_000])
 @pytest.mark.parametrize("dtype", ["int64", "float64", "str"])
 def test_duplicates_are_found_under_a_repeated_index(rows, dtype):
