@@ -69,7 +69,7 @@ def measure_of(result: Result, is_good_batch: bool = True) -> Measure:
     details = result.result.get("details")
     state: State = "accepted" if isinstance(details, Mapping) and details.get(NEW_NORMAL) else "normal"
     return Measure(
-        digest(json.dumps(result.identity, sort_keys=True), 10),
+        digest(result.identity, 10),
         digest(json.dumps(dict(result.kwargs), sort_keys=True), 6),
         result.result.get("observed_value"),
         "failed" if result.status == "failed" else state if is_good_batch else "spoilt",

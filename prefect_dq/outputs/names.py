@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from functools import lru_cache
 from os.path import commonprefix
 from typing import Any, Self
@@ -57,7 +57,8 @@ def segment(name: str) -> str:
 
 
 def stamp(time: datetime) -> str:
-    return time.astimezone(UTC).strftime(_TIME_FORMAT)
+    # Linux does not pad the year of a placeholder such as 0001-01-01.
+    return time.astimezone(UTC).strftime(_TIME_FORMAT).zfill(len("00010101T000000.000000Z"))
 
 
 def time_of(stamped: str) -> datetime:
@@ -109,16 +110,18 @@ def lasting(name: str) -> str:
 
 
 def _lasting_folder(source: str | None) -> str | None:
-    """The nearest folder of the data that is neither a date nor temporary. `None` if its source is not known.
+    """Where the data is, without the folders that are dates or temporary. `None` if its source is not known.
 
-    A table's folder ends with the name of its database.
+    On a disk only the nearest folder counts, since each machine has its own path to it. A table's is its database.
     """
     in_database = _IN_DATABASE.fullmatch(source or "")
-    *folders, last = _lasting_steps(in_database["name"] if in_database else source)
-    nearest = next((one for one in reversed(folders) if one and not _FLEETING_FOLDER.fullmatch(one)), None)
+    *steps, last = _lasting_steps(in_database["name"] if in_database else source)
+    folders = [one for one in steps if not _FLEETING_FOLDER.fullmatch(one)]
+    if "://" not in (source or ""):
+        folders = [*filter(None, folders)][-1:]
     if in_database and not _FLEETING_FOLDER.fullmatch(last.partition(".")[0]):
-        return f"{nearest}/{last}" if nearest else last
-    return nearest
+        folders.append(last)
+    return "/".join(folders) or None
 
 
 def _lasting_steps(source: str | None) -> list[str]:
@@ -214,7 +217,7 @@ def day_of(identifiers: Mapping[str, Any]) -> date | None:
     if "year" in identifiers:
         spelt.insert(0, tuple(identifiers.get(part, 1) for part in ("year", "month", "day")))
     for parts in spelt:
-        with suppress(TypeError, ValueError):
+        with suppress(TypeError, ValueError, OverflowError):
             return date(*map(int, parts))
     return None
 
@@ -234,5 +237,5 @@ def moment_of(batch: Validation) -> datetime | None:
         return None
     clock = _CLOCK.search(str(telling.get("", "")), 8)
     hours, minutes, seconds = clock.groups("0") if clock else (str(names.get("hour")), "0", "0")
-    since_midnight = timedelta(hours=int(hours) if hours.isdecimal() else 0, minutes=int(minutes), seconds=int(seconds))
-    return datetime(day.year, day.month, day.day, tzinfo=UTC) + since_midnight % timedelta(days=1)
+    hour = int(hours) % 24 if hours.isdecimal() else 0
+    return datetime(day.year, day.month, day.day, hour, int(minutes), int(seconds), tzinfo=UTC)

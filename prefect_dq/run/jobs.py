@@ -20,7 +20,7 @@ from prefect_dq.model.errors import (
 )
 from prefect_dq.model.options import Folder, Options, as_names
 from prefect_dq.model.partitions import PartitionBy, Partitioning
-from prefect_dq.model.suite import Suite, is_suite_name, own_meta
+from prefect_dq.model.suite import Suite, is_suite_name, named_columns, own_meta
 from prefect_dq.project import (
     OTHER_DATA,
     Checkpoint,
@@ -179,9 +179,14 @@ def unfound_job(suite: Suite, data: object, asset: str | None = None) -> Job:
 
 
 def sensitive_in(suites: Iterable[Suite], options: Options) -> set[str]:
-    """The columns that the options or any of the suites call sensitive."""
-    metas = (meta for suite in suites for meta in (suite.meta, own_meta(suite.meta)))
-    return set(options.sensitive).union(*(as_names(meta.get("sensitive")) for meta in metas))
+    """The columns that the options, any of the suites or one of their expectations call sensitive."""
+    names = set(options.sensitive)
+    for suite in suites:
+        names.update(*(as_names(meta.get("sensitive")) for meta in (suite.meta, own_meta(suite.meta))))
+        for spec in suite.expectations:
+            if marked := spec.meta.get("sensitive"):
+                names.update(as_names(marked) if isinstance(marked, str | list | tuple) else named_columns(spec.kwargs))
+    return names
 
 
 @contextmanager

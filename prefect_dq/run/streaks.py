@@ -14,6 +14,8 @@ from prefect_dq.outputs.store import ResultStore, Runs, in_order
 
 _GLANCE = 4  # the batches that are unpacked at first
 
+Checks = dict[str, list[Result]]  # one batch's results, by their identity
+
 
 def with_streaks(report: Report, store: ResultStore) -> Report:
     """The report with `failing_since` on each failure. Only the datasets that have one are looked up."""
@@ -36,15 +38,17 @@ def _dated(dataset: Dataset, batches: Sequence[Validation], store: ResultStore, 
         earlier, is_full = runs(batches[0])
     # The last run's failure may be among the batches that the index had no room for.
     is_crowded = is_full and len({time for time, _ in earlier}) < 2
+    past = _checks_by_run(earlier)
     starts: dict[tuple[int, str], str] = {}
     sets = LargeSets()
     for batch in batches:
         results, indexed = list(batch.results), batch.with_arguments(sets.abridged)
         failed = {(position, one.type): one for position, one in enumerate(indexed.results) if one.status == "failed"}
-        own = runs(batch, alone=True)[0] if is_crowded and failed.keys() - starts.keys() else []
-        for key, result in failed.items():
-            if key not in starts:
-                starts[key] = min(_start(result, indexed, past, now) for past in (earlier, own)).isoformat()
+        if undated := failed.keys() - starts.keys():
+            own, present = _checks_by_run(runs(batch, alone=True)[0] if is_crowded else []), _checks(indexed)
+            for key in undated:
+                starts[key] = min(_start(failed[key], present, one, now) for one in (past, own)).isoformat()
+        for key in failed:
             results[key[0]] = evolve(results[key[0]], failing_since=starts[key])
         yield evolve(batch, results=tuple(results))
 
@@ -56,12 +60,24 @@ def _last_run_tells(earlier: Runs) -> bool:
     return is_whole and all(result.status == "passed" or result.failing_since for one in last for result in one.results)
 
 
-def _start(result: Result, batch: Validation, earlier: Runs, now: datetime) -> datetime:
+def _checks_by_run(runs: Runs) -> list[tuple[datetime, list[Checks]]]:
+    """Of each run's batches that could be checked."""
+    by_time = groupby(runs, key=lambda one: one[0])
+    return [(time, [_checks(batch) for _, batch in run if batch.results]) for time, run in by_time]
+
+
+def _checks(batch: Validation) -> Checks:
+    found: Checks = {}
+    for result in batch.results:
+        found.setdefault(result.identity, []).append(result)
+    return found
+
+
+def _start(result: Result, present: Checks, past: list[tuple[datetime, list[Checks]]], now: datetime) -> datetime:
     """A run that could not check it ends no streak."""
-    start = now
-    for time, run in groupby(earlier, key=lambda one: one[0]):
-        checked = [validation for _, validation in run if validation.results]
-        same = [other for validation in checked for other in _same_check(result, batch, validation)]
+    start, identity = now, result.identity
+    for time, checked in past:
+        same = [other for one in checked for other in _same_check(result, present[identity], one.get(identity, []))]
         failed = [other for other in same if other.status == "failed"]
         if known := [datetime.fromisoformat(other.failing_since) for other in failed if other.failing_since]:
             return min(known)
@@ -72,11 +88,9 @@ def _start(result: Result, batch: Validation, earlier: Runs, now: datetime) -> d
     return start
 
 
-def _same_check(result: Result, batch: Validation, earlier: Validation) -> Iterator[Result]:
+def _same_check(result: Result, twins: Sequence[Result], alike: Sequence[Result]) -> Iterator[Result]:
     """Its bounds may have changed, as a parameter's do. It is not taken for a twin that the suite still has."""
-    identity = result.identity
-    alike = [other for other in earlier.results if other.type == result.type and other.identity == identity]
     if exact := [other for other in alike if other.kwargs == result.kwargs]:
         yield exact[0]
-    elif len(changed := [other for other in alike if all(other.kwargs != one.kwargs for one in batch.results)]) == 1:
+    elif len(changed := [other for other in alike if all(other.kwargs != one.kwargs for one in twins)]) == 1:
         yield changed[0]

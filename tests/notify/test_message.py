@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from prefect_dq import create_runtime_batch_request, quality_gate, validate
+from prefect_dq import SqlTable, create_runtime_batch_request, quality_gate, validate
 from prefect_dq.outputs import stored_json
 from prefect_dq.outputs.store import ResultStore
 from tests.notify.fares import BAD, CELL, GOOD, rule, run_with, suite
@@ -116,6 +116,27 @@ def test_a_streak_is_of_one_check_on_one_series(check):
     assert since(run(BAD, "a", 101)) == start(began)
     twins = run(BAD, "a", 50, 101)
     assert [since(twins, 0), since(twins, 1)] == [start(twins), start(began)]
+
+
+def test_a_query_that_replaces_another_does_not_inherit_its_streak(check, sqlite_url):
+    BAD.to_sql("trips", sqlite_url, index=False)
+
+    def run(where):
+        query = f"select * from {{batch}} where {where}"
+        rules = [{"type": "unexpected_rows_expectation", "unexpected_rows_query": query}]
+        return check(SqlTable(sqlite_url, "trips"), {"name": "fares", "expectations": rules})
+
+    began, again, other = run("fare > 100"), run("fare > 100"), run("fare < 6")
+    assert [since(again), since(other)] == [start(began), start(other)]
+
+
+@pytest.mark.parametrize("year", [1, 9999, 10**15])
+def test_a_partition_whose_year_or_hour_is_impossible_is_still_told_of(check, webhook, year):
+    data = pd.DataFrame({"year": [2026, year], "hour": [10**15, 1], "fare": CELL})
+    rules = {"name": "fares", "expectations": [rule("fare"), {"type": "expect_table_row_count_to_be_usual"}]}
+    for _ in range(2):
+        assert check(data, rules, partition_by=["year", "hour"]).status == "failed"
+        assert "in 2 of 2 partitions" in last(webhook)
 
 
 def test_many_partitions_take_few_requests_and_a_pass_takes_none(check, monkeypatch):

@@ -167,7 +167,7 @@ def test_its_reason_shows_on_a_sensitive_column():
 
 @pytest.mark.parametrize("quiet", [{"meta": {"muted_until": LATER}}, {"severity": "warning"}], ids=str)
 def test_a_lasting_anomaly_never_becomes_the_normal(tmp_path, monkeypatch, quiet):
-    for module in ("outputs.measures", "run.comparing"):
+    for module in ("outputs.measures", "run.history"):
         monkeypatch.setattr(f"prefect_dq.{module}.KEPT", 3)
         monkeypatch.setattr(f"prefect_dq.{module}.LOOKS_BACK", 5)
 

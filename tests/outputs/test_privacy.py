@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from prefect_dq import SourceError, SqlQuery, SqlTable, create_runtime_batch_request, validate
+from prefect_dq.model.report.sensitive import Sensitive, renamed_by
 from prefect_dq.model.report.sentences import failure_message
 from prefect_dq.outputs.docs import open_store
 from prefect_dq.outputs.junit import render_junit
@@ -113,7 +114,7 @@ SPELLINGS = {
         f"{column} as {name}": ({column: [WORD]}, gxe.ExpectColumnValuesToBeNull(column=column), name)
         for column, name in [
             *(("user.email", "user"), ("user.email", "email"), ("user__email", "email")),
-            *(("email_y", "email"), ("cafe\u0301", "caf\u00e9")),
+            *(("email_y", "email"), ("cafe\u0301", "caf\u00e9"), ("PII_home_address", "pii_*")),
         ]
     },
 }
@@ -149,6 +150,43 @@ def test_a_query_cannot_rename_a_column_out_of_its_mask(data, query, column, oth
     assert ("1001" in report.to_markdown()) is others_shown
 
 
+@pytest.mark.parametrize(
+    ("query", "masked"),
+    [
+        ("SELECT * EXCEPT (email), LOWER(email) AS who FROM p", "who"),
+        ("SELECT * RENAME (email AS who) FROM p", "who"),
+        ("SELECT p.* EXCLUDE (id) REPLACE (fare AS fare, email AS who) FROM p", "who"),
+        ("SELECT fare IS DISTINCT FROM 3 AS odd, email AS who, fare FROM p", "who"),
+        ("SELECT ARRAY[email, zone] AS who, fare FROM p", "who"),
+        ("SELECT {'a': email, 'b': zone} AS who, fare FROM p", "who"),
+        ("SELECT doc #>> '{user,email}' AS who, fare FROM p", "who"),
+        ("SELECT TOP 9 who = email, fare FROM p WITH (NOLOCK)", "who"),
+        ("SELECT email [who], fare FROM [dbo].[p]", "who"),
+        ("SELECT email AS 'who', fare FROM p", "who"),
+        ("SELECT who, fare FROM (SELECT email FROM p) AS t (who), q", "who fare"),
+        ("SELECT CASE WHEN fare = 1 THEN email::text END who, fare::text FROM p", "who"),
+        ("SELECT who, fare FROM p JOIN q ON p.id = q.id, UNNEST(p.email) AS who", "who fare"),
+        ("SELECT * FROM p UNPIVOT (who FOR kind IN (email, phone))", "who fare"),
+        ("SELECT email.* FROM p", "who fare"),
+        (r"SELECT 'it\'s' AS a, email AS who, 'x' AS b, fare FROM p", "who fare"),
+        ("SELECT * FROM read_csv('a.csv') p JOIN q ON lower(p.email) = q.who WHERE kind = 'union'", ""),
+        ("SELECT who, fare FROM (SELECT DISTINCT ON (email) * FROM p) t GROUP BY who, lower(email)", ""),
+        ("SELECT * FROM p QUALIFY row_number() OVER (PARTITION BY email) = 1", ""),
+    ],
+)
+def test_a_new_name_is_followed_in_the_sql_of_any_database(query, masked):
+    hidden = Sensitive({"email", *renamed_by(query, ["email"], ["who", "fare"])})
+    assert [column for column in ("who", "fare") if column in hidden] == masked.split()
+
+
+@pytest.mark.parametrize("marked", [True, "name", ["name"]], ids=str)
+def test_an_expectation_may_call_a_column_sensitive(marked):
+    rules = [gxe.ExpectColumnValuesToBeNull(column=column) for column in ("name", "fare")]
+    rules.append(gxe.ExpectColumnValuesToBeUnique(column="name", meta={"sensitive": marked}))
+    shown = validate.fn(FRAME[["name", "fare"]], rules, on_failure="continue").to_markdown()
+    assert WORD not in shown and "1001" in shown
+
+
 @pytest.mark.parametrize("names", [["id", "email", "fare"], ["id", "fare"]])
 def test_a_first_row_that_was_taken_for_a_header_is_masked(tmp_path, names):
     (tmp_path / "a.csv").write_text(f"a,{WORD},b\nc,{WORD}2,d\n")
@@ -168,6 +206,14 @@ def test_errors_do_not_name_the_folder_of_a_sensitive_value(tmp_path, options):
     with pytest.raises(SourceError, match=r"email=masked-\w+/a.parquet") as raised:
         validate.fn(tmp_path, {"expectations": [NULL_USER], "meta": {"sensitive": ["email"]}}, **options)
     assert WORD not in "".join(traceback.format_exception(raised.value))
+
+
+def test_the_error_of_a_reference_does_not_name_the_folder_of_a_sensitive_value(tmp_path):
+    rules = [{"type": "expect_column_values_to_exist_in", "column": "id", "reference": "known"}]
+    references = {"known": tmp_path / f"email={WORD}" / "a.csv"}
+    report = validate.fn(FRAME, rules, references=references, sensitive="email", store=tmp_path, on_failure="continue")
+    assert re.search(r"email=masked-\w+/a.csv", failure_message(report))
+    assert WORD not in everything_shown(report, tmp_path)
 
 
 def test_an_expression_with_no_alias_is_masked(sqlite_url):

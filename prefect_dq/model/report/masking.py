@@ -204,6 +204,8 @@ def _masked_result(result: Result, columns: Sensitive, discreet: "_Discretion", 
     }
     scrub = partial(arguments.scrubbed, keys=changed)
     scrubbed: dict[str, Any] = {key: scrub(words) for key, words in texts.items()}
+    if result.error:  # it may name a reference's file
+        scrubbed["error"] = masked_folders(scrubbed["error"], columns)
     if result.error and exposed:
         # The name nearest to that of a missing column may be a value, in a first row that was taken for a header.
         scrubbed["error"] = _SUGGESTION.sub(lambda hint: hint[0] if hint[1] in columns else "", scrubbed["error"])

@@ -85,7 +85,7 @@ class Result:
     private: tuple[str, ...] = field(default=(), eq=False)  # the arguments that no log, error or message may quote
 
     @property
-    def identity(self) -> tuple[object, ...]:
+    def identity(self) -> str:
         """What makes it the same check from run to run, for its history, its trend and the age of its failure.
 
         Bounds and value sets are left out, so that they can be tuned. Stores hold a digest of it.
@@ -93,7 +93,8 @@ class Result:
         given = self.kwargs
         columns = self.columns or named_columns(given)
         others = (given[key] for key in _IDENTIFYING if key in given)
-        return self.type, columns, given.get("statistic", "mean"), given.get("row_condition"), *others
+        parts = self.type, columns, given.get("statistic", "mean"), given.get("row_condition"), *others
+        return json.dumps(parts, sort_keys=True, default=str)
 
     def is_severe(self, fail_on: Severity) -> bool:
         return SEVERITIES.index(self.severity) >= SEVERITIES.index(fail_on)

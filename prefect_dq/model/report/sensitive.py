@@ -1,19 +1,32 @@
 """Which columns are sensitive, however a suite, a file or a query spells them."""
 
+import fnmatch
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from difflib import get_close_matches
+from itertools import chain
 from urllib.parse import quote
 
 Path = tuple[str, ...]
 
 # Quotes around a name, and what parts a table from its column or a column from its field.
 _BETWEEN_STEPS = re.compile(r"""[.\[\]()"'`,]|__""")
-_SQL_TOKEN = re.compile(r"""'(?:[^']|'')*'|--[^\n]*|/\*.*?\*/|"[^"]*"|`[^`]*`|\w+|[(),]""", re.DOTALL)
+_SQL_TOKEN = re.compile(r"""'(?:[^']|'')*'|--[^\n]*|/\*.*?\*/|"[^"]*"|`[^`]*`|\w+|::|[][(){},=:*]""", re.DOTALL)
+_CLOSING = (")", "]", "}")
+_EVERY_COLUMN = "*"
+# After these, any column may hold the values of any other.
+_BY_POSITION = re.compile(r"\b(union|pivot|unpivot)\b|\) as \(", re.IGNORECASE)
 # An expression with no alias is named by its own text, or like this.
 _UNNAMED = re.compile(r"\?column\?|case|_c(ol)?\d+|f\d+_|")
-_ENDS_SELECT_LIST = {"from", "where", "union", "except", "intersect", "order", "limit"}
+# The words that end each clause of a query, and the clause that each begins. In "", nothing is given a name.
+_PLAIN = dict.fromkeys(("where", "having", "qualify", "order", "limit"), "")
+_NEXT_CLAUSE: dict[str, dict[str, str]] = {
+    "": {},
+    "select": {"from": "from", **_PLAIN},
+    "from": {"join": "from", "on": "on", "using": "on", "group": "", **_PLAIN},
+    "on": {"join": "from", ",": "from", "group": "", **_PLAIN},
+}
 
 
 class Sensitive:
@@ -23,11 +36,12 @@ class Sensitive:
         self._schema = {_folded(name): kind for name, kind in (schema or {}).items()}
         given = set(map(_folded, names))
         # A name that is no column may be meant for another dataset of a gate, or be a slip that would show the values.
-        alike = (get_close_matches(name, self._schema, len(self._schema), 0.8) for name in given - self._schema.keys())
-        given.update(*(alike if self._schema else ()))
+        for name in given - self._schema.keys() if self._schema else ():
+            given.update(get_close_matches(name, self._schema, len(self._schema), 0.8))
+            given.update(fnmatch.filter(self._schema, name) if "*" in name else ())
         self._paths = set(map(_path, given))
         words = given.union(*({path[0], path[-1]} for path in self._paths))
-        any_name = "|".join(map(re.escape, sorted(words | {quote(word, safe="") for word in words})))
+        any_name = "|".join(map(re.escape, sorted(words | {quote(word, safe="", errors="replace") for word in words})))
         self._word = re.compile(rf"(?<![^\W_])(?<![^\W_]_)({any_name})(?![^\W_]|_[^\W_])", re.IGNORECASE)
         self._field = re.compile(rf"""(?<!\w)({any_name})\\?["']?\s*[:=>]""", re.IGNORECASE)
         self.folder = re.compile(rf"(?<![^\W_])((?:{any_name})(?:(?:\.|__)[^/\\=\s]+)?)=([^/\\]*)", re.IGNORECASE)
@@ -70,40 +84,48 @@ def renamed_by(query: str, sensitive: Collection[str], columns: Collection[str])
     if not Sensitive(sensitive).named_in(query):
         return set()
     tokens = [token for token in _SQL_TOKEN.findall(query) if not token.startswith(("--", "/*"))]
-    # A literal may name a field, as in `payload ->> 'email'`.
-    tokens = [token for token in tokens if not token.startswith("'") or token in Sensitive(sensitive)]
-    if re.search(r"\bunion\b|\)\s*as\s*\(", " ".join(tokens), re.IGNORECASE):
-        return set(columns)  # they are matched by position, so any of them may hold the values
-    items, found = list(_selected(iter(tokens), [])), set(sensitive)
-    while True:
+    # Databases differ on whether a quote after a backslash ends its literal.
+    if "\\'" in query or _BY_POSITION.search(" ".join(token for token in tokens if not token.startswith("'"))):
+        return set(columns)
+    items, found = list(_definitions(iter(tokens), [])), set(sensitive)
+    while _EVERY_COLUMN not in found:
         known = Sensitive(found)
-        more = {name for name, words in items if name not in known and any(word in known for word in words)}
-        more |= {name for name in columns if name not in known and (known.named_in(name) or _UNNAMED.fullmatch(name))}
-        if not more:
+        # A literal may name a field, as in `payload ->> 'email'`.
+        more = {name for name, words in items if any(word in known or known.named_in(word) for word in words)}
+        more |= {name for name in columns if known.named_in(name) or _UNNAMED.fullmatch(name)}
+        if not (more := {name for name in more if name not in known}):
             return found.difference(sensitive)
         found |= more
+    return set(columns)
 
 
-def _selected(tokens: Iterator[str], outer: list[str]) -> Iterator[tuple[str, list[str]]]:
-    """Each item of a select list before the closing bracket: its last word, which names it, and all its words."""
-    name, words, is_selecting = "", list[str](), False
-    for token in tokens:
-        if token == "(":
-            yield from _selected(tokens, words)
-        elif token == ")":
-            break
-        elif token == "," or token.lower() in ("select", *_ENDS_SELECT_LIST):
-            if is_selecting and name:
-                yield name, words
+def _definitions(tokens: Iterator[str], outer: list[str], clause: str = "") -> Iterator[tuple[str, list[str]]]:
+    """Each name that is given before the closing bracket, with the words that its values may come from."""
+    names, words = [""], list[str]()  # of one item of a list; its last word names it
+    for token in chain(tokens, ")"):
+        word, last = token.lower(), names[-1].lower()
+        if token in ("(", "[", "{"):
+            inner: list[str] = []
+            is_list = _EVERY_COLUMN in words and last in ("replace", "rename")
+            yield from _definitions(tokens, inner, "select" if is_list else "")
+            if clause == "from" and last:  # the arguments of a table function, or new names for a table's columns
+                yield _EVERY_COLUMN, [*words, *inner]
+            elif token == "[" and inner and not inner[-1].isdecimal():  # SQL Server's quotes
+                names[-1] = inner[-1]
+            words += inner if last != "on" else ()  # `DISTINCT ON (email)` selects nothing
+        elif token in ("=", ":"):
+            if "case" not in map(str.lower, words):  # the name comes first, as in `SELECT contact = email`
+                names.append("")
+        elif token in (",", *_CLOSING) or word == "select" or (word in _NEXT_CLAUSE[clause] and last != "distinct"):
+            yield from ((name, words) for name in names if name and clause == "select")
             outer += words
-            name, words = "", []
-            is_selecting = is_selecting if token == "," else token.lower() == "select"
-        else:
-            name = token
+            if token in _CLOSING:
+                return
+            names, words = [""], []
+            clause = word if word == "select" else _NEXT_CLAUSE[clause].get(word, clause)
+        elif token != "::":
+            names[-1] = token
             words.append(token)
-    if is_selecting and name:
-        yield name, words
-    outer += words
 
 
 def _folded(name: object) -> str:

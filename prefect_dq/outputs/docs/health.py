@@ -3,7 +3,6 @@
 Runs may arrive twice and in any order, and a dataset's record stays the same size however many there were.
 """
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -22,6 +21,7 @@ MOST_REGULAR, MOST_ONE_OFF = 500, 150  # of the failing datasets, and as many of
 FAILING: tuple[ResultStatus, ...] = ("failed", "errored")
 
 _AS_OF = "-as-of-"
+_LONGEST_NAME = 200
 _WORST_FIRST = (*FAILING, "warned", "muted", "passed")
 _RHYTHM_HOURS, _RHYTHM_RUNS = 22 * 24, 12
 _MARKED_RUNS, _MARKED_ONE_OFFS = 240, 12
@@ -57,14 +57,19 @@ def identity(part: Section) -> Document:
     dataset = Dataset.of(part.validations)
     if whole := part.validations[0].part_of:
         dataset = evolve(dataset, folder=whole["folder"], identifiers=tuple(whole["identifiers"]))
-    batch = None if dataset.identifiers is None else visible(", ".join(dataset.identifiers), 200)
+    batch = None if dataset.identifiers is None else _telling(", ".join(dataset.identifiers))
     return {
-        "suite": visible(dataset.suite, 200),
-        "name": visible(dataset.name, 200),
-        "folder": dataset.folder and visible(dataset.folder, 120),
+        "suite": _telling(dataset.suite),
+        "name": _telling(dataset.name),
+        "folder": dataset.folder and _telling(dataset.folder),
         "batch": batch,
-        "covers": sorted({visible(", ".join(lasting_identifiers(one)), 200) for one in part.validations} - {batch}),
+        "covers": sorted({_telling(", ".join(lasting_identifiers(one))) for one in part.validations} - {batch}),
     }
+
+
+def _telling(name: str) -> str:
+    """Long names that begin alike must not become one when they are cut."""
+    return visible(name, _LONGEST_NAME) + (digest(name, 6) if len(name) > _LONGEST_NAME else "")
 
 
 def names_of(dataset: Document) -> set[str]:
@@ -209,7 +214,7 @@ def check_names(part: Section) -> dict[ResultGroup, str]:
     seen: Counter[str] = Counter()
     names = {}
     for check in sorted(part.checks, key=lambda check: check.position):
-        subject = json.dumps(check.result.identity, default=str)
+        subject = check.result.identity
         seen[subject] += 1
         names[check] = digest(f"{subject}{seen[subject]}", 8)
     return names
