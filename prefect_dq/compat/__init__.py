@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager, contextmanager
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
+_PAUSED: list[Iterator[None]] = []
+
 
 def when_loaded(name: str, defines: str, step: Callable[[ModuleType], object]) -> None:
     """Takes the step at once if the module is loaded, and otherwise when it loads."""
@@ -34,7 +36,10 @@ class AroundImport:
 
             def run_inside(module: ModuleType) -> None:
                 with self._around(module):
-                    run(module)
+                    # A library may keep the error of an optional import, as BigQuery's client does. Its traceback would
+                    # keep our caller's stack, and the data on it, for good. A paused generator has no caller.
+                    _PAUSED.append(loading := (run(one) for one in [module]))
+                    next(loading)
                 # A new list, since another thread may be going through this one.
                 sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
 

@@ -10,7 +10,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from decimal import Decimal
 from functools import cache, wraps
 from importlib import import_module
@@ -38,6 +38,8 @@ _CONNECT_NEEDS = ("grpc", "grpc_status", "zstandard", "google", "google.rpc")
 @cache
 def watch_gx() -> None:
     when_loaded("great_expectations.expectations.expectation", "Expectation", _wrap)
+    if _GX not in sys.modules:
+        sys.meta_path.insert(0, AroundImport(_GX, lambda _: nullcontext()))  # to load it apart from the caller's stack
     if (name := "great_expectations.compatibility.pyspark") not in sys.modules:
         sys.meta_path.insert(0, AroundImport(name, _guarding_spark_connect))
 
