@@ -25,9 +25,10 @@ from prefect_dq import (
     transform_data,
     write_data,
 )
-from prefect_dq.model.errors import SourceError, ValidationFailed
+from prefect_dq.model.errors import ValidationFailed
 from prefect_dq.model.report.markdown import artifact_key
 from prefect_dq.outputs.terminal import print_report
+from prefect_dq.storage.git import GitCommand, Remote
 
 SAMPLE = Path(__file__).with_name("sample")
 
@@ -62,15 +63,12 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def sample_repository(folder: Path) -> str:
-    if not shutil.which("git"):
-        raise SourceError("The demo clones a project, and git is not on the PATH. Install git.")
-    from git import Actor, Repo
-
     shutil.copytree(SAMPLE / "gx", folder / "gx")
-    author = Actor("prefect-dq", "demo@example.invalid")
-    with Repo.init(folder, initial_branch="main") as repository:
-        repository.index.add(["gx"])
-        repository.index.commit("Add the trips suite", author=author, committer=author, skip_hooks=True)
+    git = GitCommand(Remote(str(folder)), timeout=_STARTUP_SECONDS)
+    git(folder, "init", "--quiet", "--template=", "--initial-branch=main")
+    git(folder, "add", "--force", "gx")
+    author = ("-c", "user.name=prefect-dq", "-c", "user.email=demo@example.invalid")
+    git(folder, *author, "commit", "--no-gpg-sign", "--message=Add the trips suite")
     return folder.as_uri()
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,7 +10,6 @@ from base64 import b64encode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import cast
 from urllib.parse import unquote
 
 from attrs import define, field, frozen
@@ -145,31 +145,29 @@ class GitCommand:
         raise SourceError(f"{cannot}. Check the address, and that the credentials may read it. git said: {said}")
 
     def _run(self, folder: Path, arguments: tuple[str, ...], timeout: float) -> tuple[int, str, str]:
-        try:
-            from git import Git
-        except ImportError:
-            raise SourceError("Cannot clone a project: git is not installed. Put it on the PATH.") from None
-        git = Git(folder)
+        if not (git := shutil.which("git")):
+            raise SourceError("Cannot clone a project: git is not installed. Put it on the PATH.")
         # In a session of its own, git has no terminal to prompt on, and its helpers can be ended with it.
-        running = git.execute(
-            [git.GIT_PYTHON_GIT_EXECUTABLE, *arguments],
-            as_process=True,
-            env=self._environment(folder),
+        process = subprocess.Popen(
+            [git, "-C", folder, *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=os.environ | self._environment(folder),
             start_new_session=True,
         )
-        process = cast("subprocess.Popen[bytes]", running.proc)
-        try:
-            if self.meanwhile and self.remote.url in arguments:
-                self.meanwhile(lambda: process.poll() is None)
-            with suppress(subprocess.TimeoutExpired):
-                output, complaint = process.communicate(timeout=timeout)
-                return process.returncode, os.fsdecode(output), complaint.decode(errors="replace")
-        finally:
-            if process.returncode is None:
-                if sys.platform != "win32":
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.kill()
-                process.wait()
+        with process:
+            try:
+                if self.meanwhile and self.remote.url in arguments:
+                    self.meanwhile(lambda: process.poll() is None)
+                with suppress(subprocess.TimeoutExpired):
+                    output, complaint = process.communicate(timeout=timeout)
+                    return process.returncode, os.fsdecode(output), complaint.decode(errors="replace")
+            finally:
+                if process.returncode is None:
+                    if sys.platform != "win32":
+                        os.killpg(process.pid, signal.SIGKILL)
+                    process.kill()
         raise SourceError(
             f"Cannot clone {self.remote.url}: git timed out after {timeout:g} seconds. "
             "Try again later or, for a large repository, raise `timeout`.",
@@ -190,6 +188,7 @@ class GitCommand:
             "GIT_TRACE_REDACT": "1",
             "GCM_INTERACTIVE": "never",
             "SSH_ASKPASS_REQUIRE": "never",
+            "LC_ALL": "C",  # its complaints are matched in English
         }
         settings = [
             ("core.autocrlf", "false"),

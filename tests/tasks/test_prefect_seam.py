@@ -226,7 +226,7 @@ print(ours())
 import great_expectations
 print(ours())
 """
-    assert printed(program).split() == ["3", "2", "0"]
+    assert printed(program).split() == ["4", "3", "0"]
 
 
 def test_prefect_is_left_alone_where_it_only_loads_our_block():

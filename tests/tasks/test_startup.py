@@ -122,9 +122,9 @@ if __name__ == "__main__":
 
 
 def test_gx_loads_while_git_waits_and_a_disabled_collector_stays_so(run, tmp_path):
-    slow_git = tmp_path / "slow-git"
+    (slow_git := tmp_path / "bin" / "git").parent.mkdir()
     wait = f'until [ -e "{tmp_path}/loading" ]; do sleep 0.1; done'
-    slow_git.write_text(f'#!/bin/sh\nif [ "$1" = ls-remote ]; then {wait}; fi\nexec git "$@"\n')
+    slow_git.write_text(f'#!/bin/sh\nif [ "$3" = ls-remote ]; then {wait}; fi\nexec {shutil.which("git")} "$@"\n')
     slow_git.chmod(0o700)
     program = """
 from prefect_dq import run_checkpoint
@@ -133,7 +133,7 @@ on_import(GX, Path("loading").touch)
 flow(lambda: clone_project("repository", timeout=20))()
 assert loaded() == {GX} and not gc.isenabled()
 """
-    run(program, GIT_PYTHON_GIT_EXECUTABLE=str(slow_git))
+    run(program, PATH=f"{slow_git.parent}:{os.environ['PATH']}")
 
 
 def test_gx_is_not_loaded_ahead_where_that_could_be_noticed_or_wasted(run):
