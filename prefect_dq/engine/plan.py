@@ -199,7 +199,7 @@ def _check(
 
 def _require_a_range_each(ranges: gx.Arguments) -> None:
     """GX passes a quantile that has no range, and one that equals either end of a reversed range."""
-    if not 0 < len(ranges.get("quantiles", ())) == len(ranges.get("value_ranges", ())):
+    if len(ranges.get("quantiles", ())) != len(ranges.get("value_ranges", ())):
         raise CannotEvaluate("Give quantile_ranges `quantiles`, and one of `value_ranges` for each.")
     for low, high in ranges["value_ranges"]:
         if isinstance(low, int | float) and isinstance(high, int | float) and low > high:

@@ -45,7 +45,7 @@ class Option:
             raise ProjectError(f"{self.name} is {value!r}. Use one of {', '.join(map(repr, self.choices))}.")
         if not self.choices and not isinstance(value, self.classes):
             wanted = " or ".join(kind.__name__ for kind in self.classes)
-            raise ProjectError(f"{self.name} must be a {wanted}, not a {type(value).__name__}.")
+            raise ProjectError(f"{self.name} must be of type {wanted}, not {type(value).__name__}.")
 
 
 def _option(default: object, meaning: str, *, shown: bool = True, **facts: Any) -> Any:

@@ -9,7 +9,7 @@ from prefect_dq.compat import gx_objects
 from prefect_dq.model.errors import ProjectError
 from prefect_dq.model.report import SEVERITIES
 from prefect_dq.model.report.text import digest
-from prefect_dq.model.suite import META_KEY, Document, ExpectationSpec, Suite, as_text
+from prefect_dq.model.suite import META_KEY, Document, ExpectationSpec, Suite, as_text, named_columns
 from prefect_dq.project.documents import (
     checked,
     either,
@@ -165,8 +165,11 @@ def _build_expectation(source: object, place: int) -> ExpectationSpec:
         severity = str(getattr(fields["severity"], "value", fields["severity"])).lower()
         if severity not in SEVERITIES:
             raise ProjectError(f"The severity {severity!r} is unknown. Use one of: {', '.join(reversed(SEVERITIES))}.")
-        if (sensitive := fields["meta"].get("sensitive")) is not None and sensitive is not False:
-            raise ProjectError("`sensitive` in its `meta` masks nothing. List the column in the suite's `meta`.")
+        marked = fields["meta"].get("sensitive")
+        if marked and not isinstance(marked, list | tuple) and not named_columns(fields["kwargs"]):
+            raise ProjectError(
+                "It has no `column`, so `sensitive` in its `meta` masks nothing. List the columns there."
+            )
     fields["severity"] = severity
     fields["kwargs"] = {name: as_text(value) for name, value in fields["kwargs"].items()}
     return ExpectationSpec(**fields)

@@ -185,7 +185,8 @@ def sensitive_in(suites: Iterable[Suite], options: Options) -> set[str]:
         names.update(*(as_names(meta.get("sensitive")) for meta in (suite.meta, own_meta(suite.meta))))
         for spec in suite.expectations:
             if marked := spec.meta.get("sensitive"):
-                names.update(as_names(marked) if isinstance(marked, str | list | tuple) else named_columns(spec.kwargs))
+                names.update(as_names(marked) if isinstance(marked, list | tuple) else named_columns(spec.kwargs))
+                names.update([marked] if isinstance(marked, str) else ())  # a column, or a word such as "yes"
     return names
 
 

@@ -222,7 +222,7 @@ def test_quantiles_are_the_cells_that_pandas_picks(rows, dtype):
     [
         *(
             (on_x("quantile_values_to_be_between", quantile_ranges={"quantiles": shares, "value_ranges": ranges}), text)
-            for shares, ranges, text in [([0, 1], [[0, 2]], "each"), ([], [], "each"), ([0], [[50, 1]], "Swap")]
+            for shares, ranges, text in [([0, 1], [[0, 2]], "each"), ([], [], "one or more"), ([0], [[50, 1]], "Swap")]
         ),
         (on_x("values_to_not_be_in_set", value_set=""), "Give a list"),
     ],
@@ -322,11 +322,6 @@ def test_parameters(expression, parameters, right):
 def test_numpy_numbers_in_a_parameter_neither_wrap_nor_divide_by_zero(expression, right):
     bounded = between(max_value={"$PARAMETER": expression})
     assert outcome(result_on({"x": [9]}, bounded, parameters={"top": np.int8(16), "none": np.float64(0)})) == right
-
-
-def test_no_quantile_at_all_is_errored():
-    nothing = on_x("quantile_values_to_be_between", quantile_ranges={"quantiles": [], "value_ranges": []})
-    assert "one or more quantiles" in result_on({"x": [1]}, nothing).error
 
 
 def test_a_parameter_can_count_back_from_now():

@@ -179,7 +179,7 @@ def test_a_new_name_is_followed_in_the_sql_of_any_database(query, masked):
     assert [column for column in ("who", "fare") if column in hidden] == masked.split()
 
 
-@pytest.mark.parametrize("marked", [True, "name", ["name"]], ids=str)
+@pytest.mark.parametrize("marked", [True, "yes", "name", ["name"]], ids=str)
 def test_an_expectation_may_call_a_column_sensitive(marked):
     rules = [gxe.ExpectColumnValuesToBeNull(column=column) for column in ("name", "fare")]
     rules.append(gxe.ExpectColumnValuesToBeUnique(column="name", meta={"sensitive": marked}))

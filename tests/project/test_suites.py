@@ -123,7 +123,7 @@ def test_a_suite_is_named_by_its_path_in_the_project(make_project, monkeypatch):
         (old_suite(expectation=[old_expectation()]), "`expectation` is unknown. Did you mean 'expectations'"),
         (old_suite(owner="ops"), "move it under `meta`"),
         (old_suite(meta={"sensitve": ["email"]}), "Did you mean 'sensitive'"),
-        (old_suite(old_expectation(meta={"sensitive": ["email"]})), "masks nothing"),
+        ([{"type": "expect_rows_to_satisfy", "rule": "a > b", "meta": {"sensitive": True}}], "masks nothing"),
         (old_suite(meta={"sensitive": pd.Index(["email", "phone"])}), "`sensitive` must be a list"),
         ([{"type": "t", "notes": ["n", {"type": "expect_column_to_exist"}]}], "`notes` holds an expectation"),
         ([{"type": "t", "severity": pd.NA}], "critical, warning, info"),
