@@ -152,6 +152,8 @@ class Sqlite(Dialect):
 
     def reason_for(self, error: sa.exc.DBAPIError) -> str | None:
         reason, self._search_failed = self._search_failed, None  # SQLite does not pass on what a function raised
+        if re.match("parser stack overflow|Expression tree is too large", str(error.orig)):
+            return "The rule or row condition is too long or deep for SQLite. Split it, or list values with `in`."
         return reason or super().reason_for(error)
 
     def as_float(self, number: Sql) -> Sql:

@@ -185,6 +185,7 @@ _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Mod:
 _TIMES: dict[str, Callable[..., object]] = {"date": date, "datetime": datetime, "time": time, "Timestamp": pd.Timestamp}
 _DURATIONS: dict[str, Callable[..., object]] = {"timedelta": timedelta, "Timedelta": pd.Timedelta}
 _MOST_DIGITS = 15
+_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")  # JSON's two escapes for an emoji stay two halves in Python
 
 
 def _parse_text(text: str, sql_spelling: bool) -> form.Condition:
@@ -197,12 +198,18 @@ def _parse_text(text: str, sql_spelling: bool) -> form.Condition:
         tree = ast.parse(python, mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise _refusal("it is not a valid expression; a name such as `from` or `unit price` needs backticks") from None
+    if any(_HALF_CHARACTER.search(text) for text in _texts_in(tree)):
+        raise _refusal(r"its text holds half of a character, such as \ud83d; write the character itself")
     level: list[ast.AST] = [tree]
     for _ in range(limits.CONDITION_NESTING):
         level = [child for node in level for child in ast.iter_child_nodes(node)]
     if level:
         raise _too_deep()
     return _condition(tree)
+
+
+def _texts_in(tree: ast.expr) -> list[str]:
+    return [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
 
 
 def _too_deep() -> CannotEvaluate:
@@ -347,6 +354,8 @@ def _term(node: ast.expr) -> form.Term:
         case ast.Call(ast.Name("coalesce"), [first, *defaults], []) | ast.Call(
             ast.Attribute(first, "fillna"), defaults, []
         ) if defaults:
+            if len(defaults) > limits.CONDITION_NESTING:  # each default lies inside the one before it
+                raise _too_deep()
             return form.Coalesce((_about_a_column(first), *map(_term, defaults)))
         case ast.Attribute(parent, field) if not field.startswith("__"):
             if isinstance(outer := _term(parent), form.Name) and not outer.column.endswith((".dt", ".str")):

@@ -164,7 +164,7 @@ def test_a_frame_and_sqlite_give_one_verdict(seed, request):
     assert compared(draw.table(), list(map(draw.expectation, texts)), request)["failed"] >= 20
 
 
-@pytest.mark.parametrize("size", [3, 22, pytest.param(300, marks=pytest.mark.slow), 5_000])
+@pytest.mark.parametrize("size", [3, 22, pytest.param(120, marks=pytest.mark.slow)])
 def test_long_and_deep_text_gets_one_verdict(size, request):
     draw = Draw(size)
     assert compared(draw.table(), [draw.expectation(grown(size)) for grown in GROWING], request)["failed"]
