@@ -121,7 +121,7 @@ def test_no_statement_reads_a_row(database, trap, tried, request):
         query("WITH most AS (SELECT max(id) AS id FROM trap) SELECT * FROM most WHERE id > 0; -- the end"),
         query("SELECT * FROM trap WHERE id > :lowest"),
         expect("table_row_count_to_equal_other_table", other_table_name="trap"),
-        values("exist_in", "id", reference="trap"),
+        values("exist_in", "id", reference="twin"),
         expect("table_to_match_reference", reference="twin", key=["id"]),
     ]
     mistakes = [

@@ -143,6 +143,8 @@ class SqlScope(Scope):
                 return self._ordered(ordered, metric.domain["column"])
             if (counts := self._dataset.value_counts(metric, self.condition)) is not None:
                 return metric.compute(self._answering(counts[self.key]), self.inputs(metric))
+        if metric.name.endswith(".condition") and metric.arguments.get("value_pairs_set") == []:
+            return metric.as_condition(sa.true())  # GX would allow every pair
         value = super().compute(metric)
         if metric.name == "column.most_common_value":  # a database may give times as text
             kind = self._columns.kinds[metric.domain["column"]]
@@ -163,8 +165,6 @@ class SqlScope(Scope):
         names = condition.columns
         if condition.name in _BY_SPREAD and self._is_constant(*names):
             return sa.false()  # rounding may give equal values a spread
-        if condition.arguments.get("value_pairs_set") == []:
-            return sa.true()
         kinds = [self._columns.kinds.get(name, "other") for name in names]
         columns: list[Sql] = list(map(sa.column, names))
         if condition.name == "column_values.nonnull.condition" and kinds[0] in TIMES:
