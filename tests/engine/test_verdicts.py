@@ -131,6 +131,11 @@ VALUES = {
     "look-ahead": (["ab1", "abc"], on_x("values_to_match_regex", regex=r"^(?=.*\d)"), "failed:1"),
     "bracket in a class": (["[", "b"], on_x("values_to_not_match_regex", regex=r"[\[a&&a]"), "failed:1"),
     "combining mark is no word": (["e\u0301"], on_x("values_to_match_regex", regex=r"^\w+$"), "failed:1"),
+    "z-score at the threshold": (
+        [0, 49, 98],
+        on_x("value_z_scores_to_be_less_than", threshold=1, double_sided=True),
+        "failed:2",
+    ),
     "bad regex": (["a"], on_x("values_to_match_regex", regex="("), "errored"),
     "mixed objects": ([1, "1", None, 2.5], in_set(1, 2.5), "failed:1"),
     "a time among dates": ([DATES[0], dt.datetime(2026, 3, 2, 5)], on_x("values_to_be_unique"), "passed"),

@@ -730,6 +730,17 @@ for name, money in (("floats", lambda *texts, **_: list(map(float, texts))), ("d
         ],
     )
 
+TABLES["division"] = Table(
+    {"id": [1, 2, 3, 4], "cents": [35, 70, 49, None], "price": [0.35, 0.7, 49.0, None]},
+    [
+        (rows_where("cents / 100 == 0.35"), rows(1)),
+        (rows_where("cents / 100 <= price"), rows(3)),
+        (rows_where("round(price, 2) == price"), rows(3)),
+        (rows_where("price % 49 == 0"), rows(1)),
+        (rule("cents / 100000000000000000000 > 0"), passed(0, of=3)),
+    ],
+)
+
 TABLES["rules_on_rounding"] = Table(
     {
         "low": [1e9, 100.0, 0.1],

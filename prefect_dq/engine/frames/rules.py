@@ -155,8 +155,9 @@ def _finite(x: Operand) -> pl.Expr:
 
 def _z_score(x: Operand, threshold: float, double_sided: bool) -> pl.Expr:
     values = _finite(x)
-    score = (x.number() - values.mean()) / values.std()
-    good = score.abs() < abs(threshold) if double_sided else score < threshold
+    # Polars divides by multiplying with the inverse, which would let a score of just the threshold pass.
+    gap, spread = x.number() - values.mean(), values.std()
+    good = gap.abs() < abs(threshold) * spread if double_sided else gap < threshold * spread
     return pl.when(values.min() < values.max()).then(good).otherwise(values.is_not_null())
 
 

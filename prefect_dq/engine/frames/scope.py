@@ -256,12 +256,24 @@ def _branch(term: form.Term, kind: Kind, table: Table) -> pl.Expr:
 
 
 def _arithmetic(symbol: str, a: Operand, b: Operand) -> Operand:
-    if symbol == "/" or not a.kind == b.kind == "integer":
+    are_whole = a.kind == b.kind == "integer"
+    if symbol == "/" or (symbol == "%" and not are_whole):
+        divide = partial(_divided, symbol)
+        return _number(pl.map_batches([a.number(), b.number()], divide, pl.Float64, is_elementwise=True), False)
+    if not are_whole:
         return _number(form.ARITHMETIC[symbol](a.number(), b.number()), is_whole=False)
     left, right = a.expr.cast(pl.Int128), b.expr.cast(pl.Int128)
     if symbol == "*" and {a.dtype, b.dtype} & {pl.Int128, pl.UInt64}:
         return _number(pl.map_batches([left, right], _product, pl.Int128, is_elementwise=True), is_whole=True)
     return _number(form.ARITHMETIC[symbol](left, right), is_whole=True)
+
+
+def _divided(symbol: str, sides: Sequence[pl.Series]) -> pl.Series:
+    """Polars would multiply by the inverse of a constant, so that 35 / 100 is not 0.35, and 49.0 % 49 is 49."""
+    left, right = (side.to_numpy() for side in sides)
+    with np.errstate(all="ignore"):
+        result = pl.Series(left / right if symbol == "/" else left - right * np.floor(left / right))
+    return pl.select(pl.when(sides[0].is_not_null(), sides[1].is_not_null()).then(result)).to_series()
 
 
 def _product(factors: Sequence[pl.Series]) -> pl.Series:
@@ -310,7 +322,7 @@ def _function(name: str, subject: Operand) -> Operand:
     if name in ("lower", "upper", "strip") and subject.kind == "text":
         method = {"lower": "to_lowercase", "upper": "to_uppercase", "strip": "strip_chars"}[name]
         return Operand(getattr(subject.expr.str, method)(), pl.String, "text")
-    if name in ("year", "month", "day", "hour") and subject.kind in TIMES:
+    if name in ("year", "month", "day", "hour") and subject.kind in TIMES and (name, subject.kind) != ("hour", "date"):
         return Operand(getattr(subject.expr.dt, name)().cast(pl.Int32), pl.Int32, "integer")
     raise CannotEvaluate(_MISMATCH)
 
