@@ -9,7 +9,16 @@ from prefect_dq.compat import gx_objects
 from prefect_dq.model.errors import ProjectError
 from prefect_dq.model.report import SEVERITIES
 from prefect_dq.model.report.text import digest
-from prefect_dq.model.suite import META_KEY, Document, ExpectationSpec, Suite, as_text, named_columns
+from prefect_dq.model.suite import (
+    COLUMN_ARGUMENTS,
+    META_KEY,
+    Document,
+    ExpectationSpec,
+    Suite,
+    as_text,
+    named_columns,
+    own_meta,
+)
 from prefect_dq.project.documents import (
     checked,
     either,
@@ -165,14 +174,23 @@ def _build_expectation(source: object, place: int) -> ExpectationSpec:
         severity = str(getattr(fields["severity"], "value", fields["severity"])).lower()
         if severity not in SEVERITIES:
             raise ProjectError(f"The severity {severity!r} is unknown. Use one of: {', '.join(reversed(SEVERITIES))}.")
-        marked = fields["meta"].get("sensitive")
-        if marked and not isinstance(marked, list | tuple) and not named_columns(fields["kwargs"]):
-            raise ProjectError(
-                "It has no `column`, so `sensitive` in its `meta` masks nothing. List the columns there."
-            )
+        _require_masking(fields["meta"], fields["kwargs"])
     fields["severity"] = severity
     fields["kwargs"] = {name: as_text(value) for name, value in fields["kwargs"].items()}
     return ExpectationSpec(**fields)
+
+
+def _require_masking(meta: Document, kwargs: Document) -> None:
+    """`sensitive` lists columns, or else stands for all of the expectation's own."""
+    is_open = any(isinstance(kwargs.get(name), Mapping) for name in COLUMN_ARGUMENTS)  # a $PARAMETER
+    for part in (meta, own_meta(meta)):
+        refuse_misspelt(part, ("sensitive",))
+        if not isinstance(marked := part.get("sensitive"), str | int | set | frozenset):
+            entries(part, "sensitive", str)
+        elif marked and isinstance(marked, str | int) and (is_open or not named_columns(kwargs)):
+            raise ProjectError(
+                "It does not spell out a `column`, so `sensitive` in its `meta` masks nothing. List the columns there."
+            )
 
 
 # Suites and expectations of 0.x in the 1.x shape, with a few keys for what 1.x dropped.

@@ -184,8 +184,8 @@ def sensitive_in(suites: Iterable[Suite], options: Options) -> set[str]:
     for suite in suites:
         names.update(*(as_names(meta.get("sensitive")) for meta in (suite.meta, own_meta(suite.meta))))
         for spec in suite.expectations:
-            if marked := spec.meta.get("sensitive"):
-                names.update(as_names(marked) if isinstance(marked, list | tuple) else named_columns(spec.kwargs))
+            for marked in filter(None, (meta.get("sensitive") for meta in (spec.meta, own_meta(spec.meta)))):
+                names.update(named_columns(spec.kwargs) if isinstance(marked, str | int) else as_names(marked))
                 names.update([marked] if isinstance(marked, str) else ())  # a column, or a word such as "yes"
     return names
 

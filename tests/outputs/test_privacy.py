@@ -179,11 +179,21 @@ def test_a_new_name_is_followed_in_the_sql_of_any_database(query, masked):
     assert [column for column in ("who", "fare") if column in hidden] == masked.split()
 
 
+@pytest.mark.parametrize("is_nested", [False, True])
 @pytest.mark.parametrize("marked", [True, "yes", "name", ["name"]], ids=str)
-def test_an_expectation_may_call_a_column_sensitive(marked):
+def test_an_expectation_may_call_a_column_sensitive(marked, is_nested):
+    meta = {"prefect_dq": {"sensitive": marked}} if is_nested else {"sensitive": marked}
     rules = [gxe.ExpectColumnValuesToBeNull(column=column) for column in ("name", "fare")]
-    rules.append(gxe.ExpectColumnValuesToBeUnique(column="name", meta={"sensitive": marked}))
+    rules.append(gxe.ExpectColumnValuesToBeUnique(column="name", meta=meta))
     shown = validate.fn(FRAME[["name", "fare"]], rules, on_failure="continue").to_markdown()
+    assert WORD not in shown and "1001" in shown
+
+
+@pytest.mark.parametrize("marked", [["name"], {"name"}, "name pay", "pay;name", "phone, name, pay"], ids=str)
+def test_an_expectation_may_list_other_columns_in_any_form(marked):
+    rules = [gxe.ExpectColumnValuesToBeNull(column=column) for column in ("name", "fare", "user.name")]
+    rules.append(gxe.ExpectColumnValuesToBeUnique(column="id", meta={"sensitive": marked}))
+    shown = validate.fn(FRAME.assign(**{"user.name": WORD}), rules, on_failure="continue").to_markdown()
     assert WORD not in shown and "1001" in shown
 
 

@@ -124,6 +124,12 @@ def test_a_suite_is_named_by_its_path_in_the_project(make_project, monkeypatch):
         (old_suite(owner="ops"), "move it under `meta`"),
         (old_suite(meta={"sensitve": ["email"]}), "Did you mean 'sensitive'"),
         ([{"type": "expect_rows_to_satisfy", "rule": "a > b", "meta": {"sensitive": True}}], "masks nothing"),
+        (old_suite(old_expectation(meta={"Sensitive": True})), "Did you mean 'sensitive'"),
+        (old_suite(old_expectation(meta={"sensitive": [True]})), "must be text"),
+        (
+            [{"type": "pair", "column_A": {"$PARAMETER": "a"}, "column_B": "b", "meta": {"sensitive": True}}],
+            "masks nothing",
+        ),
         (old_suite(meta={"sensitive": pd.Index(["email", "phone"])}), "`sensitive` must be a list"),
         ([{"type": "t", "notes": ["n", {"type": "expect_column_to_exist"}]}], "`notes` holds an expectation"),
         ([{"type": "t", "severity": pd.NA}], "critical, warning, info"),

@@ -35,6 +35,9 @@ class Sensitive:
     def __init__(self, names: Iterable[str], schema: Mapping[str, str] | None = None) -> None:
         self._schema = {_folded(name): kind for name, kind in (schema or {}).items()}
         given = set(map(_folded, names))
+        for name in given - self._schema.keys():  # an environment variable gives a list as one text
+            given.update(filter(None, map(str.strip, re.split("[,;]", name))))
+            given.update(name.split() if self._schema.keys() >= set(name.split()) else ())
         # A name that is no column may be meant for another dataset of a gate, or be a slip that would show the values.
         for name in given - self._schema.keys() if self._schema else ():
             given.update(get_close_matches(name, self._schema, len(self._schema), 0.8))
