@@ -38,6 +38,7 @@ _REFUSED_OPTIONS = {
     "filesystem": "use `credentials`",
     "stylesheet": "a stylesheet can read other files",
 }
+_SWITCHES = ("dayfirst", "doublequote", "keep_default_na", "lines", "skip_blank_lines", "skipinitialspace")
 
 
 def format_of(location: Location, given: str | None, options: ReaderOptions) -> tuple[str, str | None]:
@@ -66,6 +67,9 @@ def check_reader_options(options: ReaderOptions) -> None:
     for name, reason in _REFUSED_OPTIONS.items():
         if options.get(name):
             raise ProjectError(f"Remove the reader option `{name}`: {reason}.")
+    for name in _SWITCHES:  # pandas takes any text for true
+        if isinstance(word := options.get(name), str) and word.strip().lower() in ("false", "no", "off", "0"):
+            raise ProjectError(f"The reader option `{name}` is the text {word!r}. Give False, without quotes.")
 
 
 def parents_of(name: str) -> list[str]:

@@ -136,7 +136,9 @@ class Options:
                 if name in ("parameters", "references"):
                     value = {**chosen.get(name, {}), **value}
                 elif name == "sensitive":
-                    value = (*chosen.get(name, ()), *as_names(value))
+                    value = (*chosen.get(name, ()), *sensitive_names(value))
+                elif name == "store":
+                    require_place(name, value)
                 chosen[name] = value
         return cls(**chosen)
 
@@ -230,6 +232,26 @@ def shared(arguments: Mapping[str, object]) -> dict[str, object]:
 def as_names(names: Any) -> tuple[str, ...]:
     """One name or several."""
     return (names,) if isinstance(names, str) else tuple(map(str, names or ()))
+
+
+# Environment variables and untyped flow parameters give text where True, False or None was meant.
+
+
+def as_flag(name: str, value: object) -> bool:
+    if isinstance(value, str):
+        raise ProjectError(f"{name} is the text {value!r}. Give True or False, without quotes.")
+    return bool(value)
+
+
+def require_place(name: str, value: object) -> None:
+    if isinstance(value, str) and value.strip().lower() in ("true", "false", "yes", "no", "none", "null"):
+        raise ProjectError(f"{name} is the text {value!r}. Leave the quotes out, or write ./{value} for a folder.")
+
+
+def sensitive_names(value: object) -> tuple[str, ...]:
+    if isinstance(value, str) and value.strip().lower() in ("true", "yes"):
+        raise ProjectError(f"`sensitive` is the text {value!r}, which masks nothing. Give a list of the columns.")
+    return as_names(value)
 
 
 def refuse_unknown(names: Iterable[str], known: Collection[str]) -> None:

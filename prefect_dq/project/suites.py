@@ -7,6 +7,7 @@ from typing import Any
 
 from prefect_dq.compat import gx_objects
 from prefect_dq.model.errors import ProjectError
+from prefect_dq.model.options import sensitive_names
 from prefect_dq.model.report import SEVERITIES
 from prefect_dq.model.report.text import digest
 from prefect_dq.model.suite import (
@@ -204,6 +205,7 @@ def upgrade_suite(suite: Mapping[str, object]) -> Document:
             refuse_misspelt(part, ("sensitive", META_KEY))
             if not isinstance(part.get("sensitive"), str | set | frozenset):
                 entries(part, "sensitive", str)  # any other shape would name no column, and so mask nothing
+            sensitive_names(part.get("sensitive"))
     return {
         "name": entry(suite, either(suite, "name", "expectation_suite_name"), str),
         "expectations": entry(suite, "expectations", list),

@@ -16,8 +16,10 @@ from prefect_dq.engine.plan import plan
 from prefect_dq.engine.references.foreign_key import is_foreign_key
 from prefect_dq.formats.writers import write_batches
 from prefect_dq.model.errors import DataQualityError, ProjectError, masked_errors
+from prefect_dq.model.options import require_place
 from prefect_dq.model.report import Quarantine, Report, Result, Validation, worst
 from prefect_dq.model.report.requirements import reasons, subject
+from prefect_dq.model.report.text import is_number
 from prefect_dq.model.suite import KEEPS_TOLERATED_ROWS, ExpectationSpec, Suite, is_muted, own_meta
 from prefect_dq.outputs.names import segment
 from prefect_dq.run.delivery import require_deliverable
@@ -53,10 +55,11 @@ class _Parted:
 
 def split(run: Run, max_bad_fraction: float, quarantine: str | PathLike[str] | None) -> tuple[Split, list[str]]:
     """The split, and why its bad rows were not written, if they were not."""
-    if not isinstance(max_bad_fraction, int | float) or not 0 <= max_bad_fraction <= 1:
+    if not is_number(max_bad_fraction) or not 0 <= max_bad_fraction <= 1:
         raise ProjectError(f"max_bad_fraction is {max_bad_fraction!r}. Give a share from 0 to 1, such as 0.05.")
     if len(run.jobs) > 1 or run.jobs[0].batch.partitioning:
         raise ProjectError("split_rows takes one table, not a partitioned one. Map it over the partitions.")
+    require_place("quarantine", quarantine)
     require_deliverable(run)
     job = run.jobs[0]
     if quarantine and (harm := _harm_of(quarantine, job.batch.source, run.options.credentials)):
@@ -154,7 +157,7 @@ def _may_have_bad_rows(check: Check, result: Result, is_first_round: bool) -> bo
     """A table's two queries are run later, when a foreign key that has no orphan now may have some."""
     if is_first_round and result.status != "errored" and is_foreign_key(check):
         return True
-    is_strict = is_first_round and not own_meta(check.spec.meta).get(KEEPS_TOLERATED_ROWS)
+    is_strict = is_first_round and own_meta(check.spec.meta).get(KEEPS_TOLERATED_ROWS) is not True
     is_counted = result.status == "failed" or (is_strict and result.status == "passed")
     return is_counted and result.result.get("unexpected_count") != 0
 

@@ -13,7 +13,7 @@ from attrs import evolve
 
 from prefect_dq.compat.prefect import call_sync
 from prefect_dq.model.errors import ProjectError
-from prefect_dq.model.options import Options
+from prefect_dq.model.options import Options, as_flag
 from prefect_dq.model.partitions import PartitionBy
 from prefect_dq.sources import Batch, Lakes, source_to_read
 from prefect_dq.sources.frames import Frame
@@ -208,9 +208,9 @@ def profile_data(
         exclude=exclude,
         partition_by=partition_by,
         partition=partition,
-        per_file=per_file,
+        per_file=as_flag("per_file", per_file),
         folder=context_root_dir,
-        over_time=over_time,
+        over_time=as_flag("over_time", over_time),
         warn=run_logger().warning,
     )
     return live_suite(suite_document(suite))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 from attrs import evolve
 
 from prefect_dq.model.errors import ProjectError
-from prefect_dq.model.options import Folder, Options
+from prefect_dq.model.options import Folder, Options, as_flag
 from prefect_dq.model.report import Report
 from prefect_dq.tasks.base import ValidatingTask, argument_names
 from prefect_dq.tasks.finish import conclude, perform, reading, send
@@ -45,7 +45,8 @@ class Validate(ValidatingTask[Report]):
 
         data, suite = self._required("data", data), self._required("suite", suite)
         own, folder, options = self._over_defaults(arguments)
-        return perform(suite_run(data, suite, options, folder, own.get("partition_by"), bool(own.get("per_file"))))
+        per_file = as_flag("per_file", own.get("per_file"))
+        return perform(suite_run(data, suite, options, folder, own.get("partition_by"), per_file))
 
     _argument_names = argument_names(run)
 
