@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 META_KEY = "prefect_dq"
 KEEPS_TOLERATED_ROWS = "keep_tolerated_rows"
 MUTE = "muted_until"
-# Python reads other forms too, such as 20260301 and 2026-W09.
-DATE_PATTERN = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
+# Python reads other forms too, such as 20260301 and 2026-W09. A year such as 2206 is a slip, and would mute for ever.
+DATE_PATTERN = r"^20[0-9]{2}-[0-9]{2}-[0-9]{2}$"
 COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list")
 
 Json: TypeAlias = "Mapping[str, Json] | Sequence[Json] | str | int | float | bool | None"
@@ -97,7 +97,7 @@ def mistake_in_mute(meta: Mapping[str, object]) -> str | None:
         misspelt = (key for key in meta if get_close_matches(str(key).lower(), [MUTE], cutoff=0.87))
         return next((f"The key `{key}` in `meta` mutes nothing. Did you mean {MUTE!r}?" for key in misspelt), None)
     if last_muted_day(meta) is None:
-        return f"`{MUTE}` in `meta` is not a date. Write the last day of the mute as YYYY-MM-DD, with no time."
+        return f"`{MUTE}` in `meta` is no date of this century. Write the mute's last day as YYYY-MM-DD, with no time."
     return None
 
 

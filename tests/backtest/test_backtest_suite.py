@@ -103,7 +103,7 @@ def test_false_alarms_are_listed_by_expectation_and_get_no_faults():
 
 
 def test_a_muted_or_mild_expectation_catches_nothing():
-    mild, muted = PRICE | {"severity": "warning"}, not_null("shop") | {"meta": {"muted_until": "2999-01-01"}}
+    mild, muted = PRICE | {"severity": "warning"}, not_null("shop") | {"meta": {"muted_until": "2099-01-01"}}
     result = backtested(mild, muted)
     assert result.caught == 0
     assert statuses(result, "flipped sign", "price") == statuses(result, "nulls", "shop") == {"warned"}

@@ -55,7 +55,7 @@ def old_project(root, **action):
 
 
 def test_to_a_custom_action_a_muted_failure_is_unmet_and_fails_no_batch():
-    run_with(Remember(name="live"), rules={"name": "fares", "expectations": [rule("fare", muted_until="2999-01-31")]})
+    run_with(Remember(name="live"), rules={"name": "fares", "expectations": [rule("fare", muted_until="2099-01-31")]})
     [validation] = SEEN[0][0].run_results.values()
     assert SEEN[0][0].success and validation.success and not validation.results[0].success
 

@@ -15,7 +15,7 @@ from prefect_dq.expectations import ExpectTableRowCountToBeUsual, ExpectTableSch
 from prefect_dq.outputs.docs import open_store
 from tests.notify.fares import BAD, GOOD, rule, run_with
 
-LATER = "2999-01-31"
+LATER = "2099-01-31"
 MUTED = rule("fare", muted_until=LATER, reason="The vendor knows")
 
 
@@ -71,8 +71,8 @@ def test_a_yaml_date_and_its_text_work_alike(tmp_path, written):
 @pytest.mark.parametrize(
     "wrong",
     [
-        *("01/02/2999", "2999-02-30", "29990131", 29990131, "2999-W05-1", "2999", "2999-01-31\n", "soon", ""),
-        *(True, None, [LATER], datetime(2999, 1, 31, 12)),
+        *("01/02/2099", "2099-02-30", "20990131", 20990131, "2099-W05-1", "2099", "2099-01-31\n", "soon", ""),
+        *("2206-01-31", "9999-12-31", True, None, [LATER], datetime(2099, 1, 31, 12)),
     ],
     ids=repr,
 )
@@ -88,7 +88,7 @@ def test_what_is_no_date_is_an_error(wrong):
     [
         (f"muted_until: {LATER}", 0, "No problems"),
         ("muted_until: 2020-01-31", 0, "warning: Expectation 1: Its mute expired after 2020-01-31"),
-        ("muted_until: 1/2/2999", 2, "YYYY-MM-DD"),
+        ("muted_until: 1/2/2099", 2, "YYYY-MM-DD"),
         (f"mute_until: {LATER}", 2, "Did you mean 'muted_until'?"),
         ("owner: [a, b]", 0, "`owner` is not one name"),
     ],

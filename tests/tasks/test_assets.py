@@ -102,7 +102,7 @@ def test_checks_merge_to_the_worst_on_each_asset_beside_the_users_metadata(event
 
 
 def test_a_muted_failure_is_counted_apart(event_of, key):
-    muted = {**between(max_value=5), "meta": {"muted_until": "2999-01-01", "reason": "Known."}}
+    muted = {**between(max_value=5), "meta": {"muted_until": "2099-01-01", "reason": "Known."}}
     run(materialize(key, name="make")(lambda: validate(BAD, [muted])))
     verdict = event_of(key)[1]["prefect_dq"]
     assert (verdict["status"], verdict["failed"], verdict["muted"]) == ("warned", 0, 1)

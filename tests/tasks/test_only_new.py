@@ -109,7 +109,7 @@ def test_a_file_that_keeps_its_size_and_time_is_seen_to_change(per_file):
     "expectation",
     [
         between(max_value=0, severity="warning"),
-        between(max_value=0) | {"meta": {"muted_until": "2999-01-01", "reason": "known"}},
+        between(max_value=0) | {"meta": {"muted_until": "2099-01-01", "reason": "known"}},
         between("absent", max_value=5),
     ],
     ids=["warned", "muted", "errored"],
