@@ -5,13 +5,14 @@ from pathlib import Path
 import pytest
 from attrs import evolve
 
-from prefect_dq import SourceError
+from prefect_dq import SourceError, validate
 from prefect_dq.model.report import Quarantine, Segment
 from prefect_dq.outputs import store as recent
 from prefect_dq.outputs.docs import open_store
 from prefect_dq.outputs.measures import Book, Measure, Record, Series
 from prefect_dq.outputs.store import ResultStore
 from prefect_dq.storage import locate
+from tests.checking import not_null
 from tests.report.examples import HOSTILE, START, anomaly, failure, hostile_report, report, result, validation
 
 RICH = report(
@@ -203,3 +204,15 @@ def test_a_save_that_is_refused_can_be_repeated(bucket, s3_proxy):
     store.save(RICH)
     assert list(store.reports()) == [RICH]
     assert len(store.recent("taxi.trips", "rides", limit=9)) == 1
+
+
+@pytest.mark.parametrize(
+    ("store", "pattern", "per_file"), [("", "", False), ("dq", "", True), ("dq", "**/*.json", False)]
+)
+def test_a_store_among_the_data_is_not_read_as_data(tmp_path, store, pattern, per_file):
+    (tmp_path / store / "validations").mkdir(parents=True)
+    for name in ("a.json", Path(store, "validations", "b.json")):
+        (tmp_path / name).write_text('[{"x": 1}]')
+    for _ in range(2):
+        found = validate.fn(tmp_path / pattern, [not_null()], store=tmp_path / store, per_file=per_file)
+        assert sum(one.rows for one in found.validations) == 2
