@@ -13,6 +13,7 @@ from prefect_dq.engine.matching.run import is_match, with_matches
 from prefect_dq.engine.outcome import Access, Outcome, Parting, renumbered
 from prefect_dq.model.partitions import Partitioning
 from prefect_dq.sources import Source
+from prefect_dq.sources.stamps import file_versions, require_versions
 
 
 class _Backend(Protocol):
@@ -31,9 +32,11 @@ def evaluate(
     """An outcome for each chosen partition, or one for the whole source, with results in the checks' order."""
     ready = _ready(checks)
     own = [one for one in ready if not is_match(one)]
+    versions = file_versions(source) if own != ready else {}  # a comparison reads the data again
     outcomes = [renumbered(one, own, checks) for one in _backend(source).evaluate(own, source, partitioning, access)]
     if any(map(is_match, ready)):
         outcomes = with_matches(ready, outcomes, source, partitioning, access)
+        require_versions(source, versions)
     return _with_broken(checks, outcomes)
 
 

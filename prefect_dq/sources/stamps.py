@@ -39,6 +39,18 @@ def stamps_of(sources: Sequence[Source]) -> list[Stamps | None]:
     return [_stamps(source, listed) for source in sources]
 
 
+def file_versions(source: Source) -> dict[str, str]:
+    """Of data that is plain files. A web server may give a new version for each request, so its files have none."""
+    [stamps] = stamps_of([source]) if isinstance(source, FileData) else [None]
+    return {place.url: entry.version for entry, place in (stamps.files if stamps else ()) if place.reads_spans}
+
+
+def require_versions(source: Source, first: Mapping[str, str]) -> None:
+    """Of two versions that a run reads in turn, each might pass the checks that the other would fail."""
+    if first and file_versions(source) != first:
+        raise SourceError(f"{source.address()} changed during the run. Try again once it is written.", outage=True)
+
+
 def only(source: Source, stamps: Stamps, keys: Collection[str]) -> Source:
     """The table of some of a folder's files, as they were listed."""
     return listed_as(source, [file for file in stamps.files if file[0].key in keys])

@@ -1,15 +1,28 @@
 """Which data the name of a reference stands for, however the run is started."""
 
+from contextlib import contextmanager
+
 import pandas as pd
 import pytest
 from click.testing import CliRunner
 from prefect import flow, task
 from prefect.cache_policies import INPUTS
 
-from prefect_dq import SqlQuery, SqlTable, ValidationFailed, quality_gate, run_checkpoint, validate, validated
+from prefect_dq import (
+    SourceError,
+    SqlQuery,
+    SqlTable,
+    ValidationFailed,
+    quality_gate,
+    run_checkpoint,
+    split_rows,
+    validate,
+    validated,
+)
 from prefect_dq.cli import main
 from prefect_dq.expectations import ExpectColumnValuesToExistIn
-from tests.checking import expect, outcome, result_on
+from prefect_dq.sources import staging
+from tests.checking import between, expect, outcome, result_on
 from tests.project.shapes import config, old_checkpoint, write
 from tests.servers.databases import run_sql
 
@@ -201,3 +214,31 @@ def test_the_padding_of_a_char_is_no_part_of_a_key(postgresql_url):
         for data, known in (table, frame), (frame, table):
             for rule in key(), match("known"):
                 assert outcome(result_on(data, rule, references={"known": known})) == "passed"
+
+
+BOTH_KEYS = [key(), expect("column_values_to_exist_in", column="x", reference="known")]
+
+
+@pytest.mark.parametrize(
+    ("run", "suite", "changed", "row"),
+    [
+        (validate, [between(min_value=0), match("known")], "orders.csv", "1,-10"),
+        (validate, BOTH_KEYS, "known.csv", "20,1"),
+        (split_rows, BOTH_KEYS, "known.csv", "20,1"),
+    ],
+)
+def test_two_bad_versions_of_a_file_do_not_add_up_to_a_pass(tmp_path, monkeypatch, run, suite, changed, row):
+    write(tmp_path, {"orders.csv": "k,x\n1,1\n", "known.csv": "k,x\n1,-10\n"})
+    staged, changes = staging.staged, [{changed: f"k,x\n{row}\n"}]
+
+    @contextmanager
+    def replaced_after_the_first_read(*arguments):
+        with staged(*arguments) as files:
+            yield files
+        if changes:
+            write(tmp_path, changes.pop())
+
+    monkeypatch.setattr(staging, "staged", replaced_after_the_first_read)
+    with pytest.raises(SourceError, match=f"{changed} changed during the run") as caught:
+        run.fn(tmp_path / "orders.csv", suite)
+    assert caught.value.outage

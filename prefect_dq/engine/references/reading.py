@@ -20,6 +20,7 @@ from prefect_dq.formats import Uses
 from prefect_dq.model.errors import CannotEvaluate, DataQualityError
 from prefect_dq.model.partitions import Partitioning
 from prefect_dq.sources import Source
+from prefect_dq.sources.stamps import file_versions, require_versions
 from prefect_dq.storage.local import disk_errors
 
 _NO_SUITE = Uses()
@@ -89,7 +90,11 @@ def read_reference(
     wanted = Wanted(columns, distinct, uses, f"The reference {name!r}")
     with ExitStack() as stack:
         try:
-            rows = stack.enter_context(read(access.reference(name), wanted, access))
+            source = access.reference(name)
+            if (first := access.kept.get(slot := ("versions", name, source.address()))) is None:
+                access.kept[slot] = file_versions(source)
+            rows = stack.enter_context(read(source, wanted, access))
+            require_versions(source, first or {})
         except DataQualityError as error:
             if getattr(error, "outage", False):
                 raise
