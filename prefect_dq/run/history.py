@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import cached_property, partial
 from itertools import chain
 from math import isclose
+from statistics import median
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -167,7 +168,9 @@ class History:
                 measure = measure_of(stored, batch.status in ("passed", "warned"))
                 if is_number(spread := measured.result.get("details", {}).get(SPREAD)):
                     measure = measure._replace(spread=spread)
-                stays = not _is_by_history(result) and self._rewritten[lines.own, measure.subject] > 0
+                stays = not _is_by_history(result) and (
+                    self._rewritten[lines.own, measure.subject] > 0 or self._strays(position, measure)
+                )
                 measures.append((self._last_run_of(position, measure) if stays else None) or measure)
         if measures:
             lines.put(self._batches[position]._replace(measures=tuple(measures)))
@@ -185,6 +188,24 @@ class History:
                     self._rewritten[self._lines[position].own, now.subject] += (
                         -1 if _is_same(before.value, now.value) else 1
                     )
+
+    def _strays(self, position: int, now: Measure) -> bool:
+        """Whether a past day, checked again by itself, is less like the other days than it was when it was stored.
+
+        Nothing judges the first days, so a second backfill could otherwise make bad data normal, one day at a time.
+        """
+        before, time = self._last_run_of(position, now), self._batches[position].time
+        if self._accepts or len(self._together) > 1 or not (before and before.is_normal):
+            return False
+        stored = self._lines[position].own.stored.values()
+        others = {one.time: its for one in stored if one.time != time and (its := one.measure(now))}
+        has_restarted = any(one.state == "accepted" for its_time, one in others.items() if its_time < time)
+        if has_restarted or max(others, default=time) <= time or _is_same(before.value, now.value):
+            return False
+        usual = [one.value for one in others.values() if one.is_normal] or [before.value]
+        if all(map(is_number, (before.value, now.value, *usual))):
+            return bool(abs(now.value - median(usual)) > abs(before.value - median(usual)))
+        return now.value not in usual
 
     def _last_run_of(self, position: int, like: Measure) -> Measure | None:
         own = self._lines[position].own.stored

@@ -236,3 +236,40 @@ def test_a_gate_for_each_day_leaves_the_message_to_the_outer_one(webhook):
                 validate.fn(fares(True), SUITE, notify=webhook.url.replace("http", "json", 1))
     [request] = webhook.received
     assert "As of 2026-01-01 to 2026-01-03." in request.body
+
+
+def backfill(check, rule, frames, **options):
+    """The first letter of each day's status."""
+    suite = {"name": "trips", "expectations": [rule, between(min_value=0)]}
+    return "".join(
+        check(frame, suite, as_of=day, **options).status[0] for day, frame in zip(DAYS, frames, strict=False)
+    )
+
+
+def sized(*counts, **columns):
+    return [pd.DataFrame({"x": range(count), **columns}) for count in counts]
+
+
+USUAL_SIZE = expect("table_row_count_to_be_usual", min_runs=3)
+
+
+@pytest.mark.parametrize(
+    ("rule", "bad", "verdicts"),
+    [
+        (USUAL_SIZE, sized(100, 101, 99, 100, 102, y=1), "pppff"),
+        (expect("table_schema_to_be_unchanged"), sized(1000, 1010, 990, 1000, 1020), "pffff"),
+    ],
+)
+def test_a_second_backfill_cannot_make_bad_data_normal_until_it_is_accepted(check, rule, bad, verdicts):
+    good = sized(1000, 1010, 990, 1000, 1020, y=1)
+    assert backfill(check, rule, good) == "ppppp"
+    assert [backfill(check, rule, bad) for _ in range(3)] == [verdicts] * 3
+    assert backfill(check, rule, good) == "ppppp"
+    assert backfill(check, rule, bad, parameters={"accept_new_normal": True}) == backfill(check, rule, bad) == "ppppp"
+
+
+def test_a_repaired_first_day_takes_the_place_of_the_broken_one(check):
+    backfill(check, USUAL_SIZE, sized(10, 1010, 990, 1000))
+    backfill(check, USUAL_SIZE, sized(1005))
+    found = check(sized(1000)[0], {"name": "trips", "expectations": [USUAL_SIZE]}, as_of=DAYS[3])
+    assert found.validations[0].results[0].result["details"]["history"]["values"] == [1005, 1010, 990]
