@@ -365,3 +365,10 @@ def test_a_file_that_is_too_short_for_its_footer_is_an_error(tmp_path):
     path.write_bytes(content[:100] + content[600:])
     with pytest.raises(SourceError):
         report_on(path, not_null())
+
+
+@pytest.mark.parametrize("bound", [{"min_value": "2026-01-01"}, {"max_value": "2027-01-01"}])
+def test_dates_that_a_scan_reads_as_times_are_held_to_their_bounds(tmp_path, bound):
+    days = [START.date()] * (GROUP * GROUPS - 2) + [date(1999, 1, 1), date(2099, 1, 1)]
+    path = by_pyarrow(pa.table({"x": pa.array(days, pa.date64())}), tmp_path / "x.parquet")
+    assert outcome(report_on(path, between(**bound)).validations[0].results[0]) == "failed:1"

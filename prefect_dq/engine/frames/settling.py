@@ -92,7 +92,8 @@ class Proof:
 
     def scanned(self, table: Table) -> tuple[Result, pl.Series]:
         """The result and a mark for each bad row, from those rows of `table` that are in doubt."""
-        check, compiled, skipped = self._check, self._compiled, self._skipped()
+        check, skipped = self._check, self._skipped()
+        compiled = compile_check(check, table, partitioned=False)  # a scan reads Arrow's date64 as times, not as days
         marked = table.lazy(check.columns).select(bad=compiled.violations, missing=pl.first().is_null())
         starts = [0, *accumulate(part.rows for part in self._parts)]
         missing, done, marks = sum(self._missing[at] or 0 for run in skipped for at in run), 0, []
