@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Hashable
 from datetime import date, datetime, time
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal
 
@@ -40,7 +41,8 @@ _ABOUT_NULLS = _types("values_to_be_null", "values_to_not_be_null", "proportion_
 BOUNDED_BY_CELLS = _types("values_to_be_between", "min_to_be_between", "max_to_be_between")
 AVERAGES = _types("mean_to_be_between", "median_to_be_between")
 MEASURED_BY_SPREAD = _types("value_z_scores_to_be_less_than", "values_to_not_be_outliers")
-NO_SPREAD = "The column holds an infinite value, so it has no spread. Bound its values instead."
+NO_SPREAD = "The column holds a value that is infinite or past 1e150, so it has no spread. Bound its values instead."
+VAST = 1e150  # the squares of larger numbers add up to infinity, and within that spread every value is good
 FORBIDDEN_SET = "expect_column_values_to_not_be_in_set"
 COMPARING_COLUMNS = _types("pair_values_to_be_equal", "pair_values_a_to_be_greater_than_b") | {
     "expect_multicolumn_values_to_be_equal"
@@ -280,3 +282,7 @@ class Check:
             "meta": json_value(spec.meta),
             "columns": self.columns,
         }
+
+
+def is_vast(cell: object) -> bool:
+    return isinstance(cell, float | Decimal) and abs(float(cell)) > VAST

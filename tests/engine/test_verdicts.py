@@ -80,6 +80,16 @@ VALUES = {
         on_x("value_z_scores_to_be_less_than", threshold=3, double_sided=True),
         "failed:1",
     ),
+    "the largest float hides no z-score": (
+        [*range(100), -1.7e308, -1.7e308],
+        on_x("value_z_scores_to_be_less_than", threshold=3, double_sided=True),
+        "failed:2",
+    ),
+    "the largest float is an outlier": (
+        [*range(100), 1.7e308],
+        on_x("values_to_not_be_outliers", method="std", multiplier=3),
+        "failed:1",
+    ),
     "infinity is an outlier": (
         [1, 2, 3, INF],
         on_x("values_to_not_be_outliers", method="std", multiplier=3),

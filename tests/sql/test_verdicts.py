@@ -69,6 +69,12 @@ def test_infinity_does_not_pass_by_spoiling_the_spread(postgresql_url):
     )
 
 
+def test_the_largest_float_does_not_pass_by_spoiling_the_spread(sqlite_url):
+    table = make_table(sqlite_url, x=(sa.Double, *range(100), -1.7e308))
+    z_score = expect("column_value_z_scores_to_be_less_than", "x", threshold=3, double_sided=True)
+    assert verdicts(table, z_score, values("not_be_outliers", method="std")) == ["errored"] * 2
+
+
 def test_numbers_are_compared_as_they_were_written(database_url):
     single = sa.REAL().with_variant(sa.FLOAT(), "mysql")
     table = make_table(

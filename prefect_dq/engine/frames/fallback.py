@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from math import inf
 
 import numpy as np
 import numpy.typing as npt
@@ -10,7 +9,7 @@ import pandas as pd
 import polars as pl
 
 from prefect_dq.compat import gx
-from prefect_dq.engine.check import MEASURED_BY_SPREAD, NO_SPREAD, Check
+from prefect_dq.engine.check import MEASURED_BY_SPREAD, NO_SPREAD, Check, is_vast
 from prefect_dq.engine.conditions import columns_in
 from prefect_dq.engine.frames.by_value import with_bounded_regexes
 from prefect_dq.engine.frames.partitions import Partitions
@@ -28,7 +27,7 @@ def results_by_gx(check: Check, table: Table, partitions: Partitions, reason: st
     for rows, positions in _matching_rows(check, table, partitions):
         looked_at = _looked_at(check, table, rows)
         try:
-            if check.core_type in MEASURED_BY_SPREAD and _columns(check, table, rows).isin([inf, -inf]).any(axis=None):
+            if check.core_type in MEASURED_BY_SPREAD and _columns(check, table, rows).map(is_vast).any(axis=None):
                 raise CannotEvaluate(NO_SPREAD)
             verdict = judge.verdict_on(_engine(rows, conditions))
             result = check.decided(verdict, looked_at, "gx", reason)

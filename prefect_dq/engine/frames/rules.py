@@ -15,6 +15,7 @@ import polars as pl
 
 from prefect_dq.compat import gx
 from prefect_dq.dialects.regex import for_polars
+from prefect_dq.engine.check import VAST
 from prefect_dq.engine.frames.by_value import ByValue, parsed_by_python, strftime
 from prefect_dq.engine.frames.operand import Operand
 from prefect_dq.model.errors import NeedsGx
@@ -153,7 +154,14 @@ def _finite(x: Operand) -> pl.Expr:
     return pl.when(x.number().is_finite()).then(x.number())
 
 
+def _squarable(x: Operand) -> Operand:
+    """Shrunk by a power of two where need be, which changes no score."""
+    factor = pl.when(_finite(x).abs().max() > VAST).then(2.0**-600).otherwise(1.0)
+    return Operand(x.number() * factor, pl.Float64, "float") if x.kind == "float" else x
+
+
 def _z_score(x: Operand, threshold: float, double_sided: bool) -> pl.Expr:
+    x = _squarable(x)
     values = _finite(x)
     # Polars divides by multiplying with the inverse, which would let a score of just the threshold pass.
     gap, spread = x.number() - values.mean(), values.std()
@@ -162,7 +170,7 @@ def _z_score(x: Operand, threshold: float, double_sided: bool) -> pl.Expr:
 
 
 def _not_outlier(x: Operand, method: str, multiplier: float) -> pl.Expr:
-    values = _finite(x)
+    values = _finite(x if method == "iqr" else _squarable(x))
     if method == "iqr":
         low, high = values.quantile(0.25, "linear"), values.quantile(0.75, "linear")
         reach = multiplier * (high - low)

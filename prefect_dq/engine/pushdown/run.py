@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from math import inf
 from typing import Any
 
 from attrs import evolve, field, frozen
 
 from prefect_dq.compat import gx
 from prefect_dq.compat.gx_metrics import Engine, Metric
-from prefect_dq.engine.check import MEASURED_BY_SPREAD, NO_SPREAD, Check
+from prefect_dq.engine.check import MEASURED_BY_SPREAD, NO_SPREAD, Check, is_vast
 from prefect_dq.engine.conditions import Condition
 from prefect_dq.engine.outcome import Outcome, choose_partitions, identifiers_of, json_value
 from prefect_dq.engine.places import Samples, placed, unique_key
@@ -119,7 +118,7 @@ class Prepared:
         words = [isinstance(extreme, str | bytes) for extreme in extremes]
         if any(words) and not (self.check.core_type in ENDS and all(words)):
             raise CannotEvaluate("The column holds text where this needs numbers. Store only numbers in it.")
-        if self.check.core_type in MEASURED_BY_SPREAD and any(extreme in (inf, -inf) for extreme in extremes):
+        if self.check.core_type in MEASURED_BY_SPREAD and any(map(is_vast, extremes)):
             raise CannotEvaluate(NO_SPREAD)
         return success, result
 
