@@ -152,6 +152,8 @@ def test_a_likely_copy_of_a_sensitive_column_is_not_used(name, is_named):
 
 
 EMAILS = TRIPS.index.to_series().map("user{}@example.com".format).mask(AT_LGA, "ann.lee@example.com")
+CODES = AT_LGA.map({True: "HIV", False: "TB"})
+BORN = pd.Timestamp("1990-01-01") - pd.to_timedelta(TRIPS.miles + AT_LGA * 5_000, "D")
 COPIES = {
     "the same": (EMAILS, EMAILS),
     "in capitals": (EMAILS, EMAILS.str.upper()),
@@ -160,6 +162,9 @@ COPIES = {
     "of other rows": (EMAILS.shift(1), EMAILS.where(AT_LGA, "none")),
     "recoded": (AT_LGA.astype(int), AT_LGA.map({True: "yes", False: "no"})),
     "in another unit": (TRIPS.miles + AT_LGA * 5_000, (TRIPS.miles + AT_LGA * 5_000) * 1.1),
+    "a short code with a few gaps": (CODES, CODES.mask(TRIPS.index % 50 == 0, "?")),
+    "an age from a birthday": (BORN, 2026 - BORN.dt.year),
+    "an age from a birthday as text": (BORN.astype(str), 2026 - BORN.dt.year),
     "of a field": (EMAILS.map(lambda email: {"email": email}), EMAILS),
 }
 

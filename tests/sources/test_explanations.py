@@ -204,6 +204,16 @@ def test_neither_a_sensitive_column_nor_its_copy_is_named(source, partition_by, 
     assert explanations(data, suite, partition_by=partition_by, sensitive=["email"])[0] == [("failed", [], ())]
 
 
+@pytest.mark.parametrize("private", ["{'code': illness}", "[illness]", "encode(illness)"])
+def test_no_text_is_named_beside_a_sensitive_column_that_cannot_be_sampled(private):
+    with library("duckdb").connect() as connection:
+        connection.sql(f"""CREATE TABLE t AS SELECT n % 5 - 1 AS x, if(x < 0, 'measles', 'none') AS illness,
+            {private} AS private FROM range(300) numbers(n)""")
+        data, suite = SqlTable(connection, "t"), [between("x", 0)]
+        assert explanations(data, suite) == [[("failed", [({"illness": "measles"}, 60, 60)], ())]]
+        assert explanations(data, suite, sensitive=["private"]) == [[("failed", [], ())]]
+
+
 TWO = [between("x", 0), rule("x >= 0")]
 UNEXPLAINED = [("failed", [], (1,)), ("failed", [], (0,))]
 NUMBERED = """SELECT CASE WHEN n % 5 = 0 THEN -1 ELSE 1 END AS x, chr(CAST(97 + n % 5 AS int)) AS team, {}

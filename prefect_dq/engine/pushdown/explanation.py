@@ -143,6 +143,8 @@ def _candidates(
     keys, values = [tuple(row[:width]) for row in sample], iter(list(zip(*sample, strict=True))[width:])
     marked = {failed: np.array(next(values)) for failed in dict.fromkeys(failed for failed, _ in shares)}
     cells = pl.DataFrame([_series(next(values), dataset.kind(name)).alias(own_names[name]) for name in columns])
+    if any(column.dtype == pl.Binary for column in cells if column.name in hidden):  # unseen, so any text may copy it
+        cells = cells.select(column for column in cells if column.dtype != pl.String or column.name in hidden)
 
     # A row that came for one failure's sake would bias the others' samples, so its lot is drawn again for them.
     chances = np.select([marked[failed] == mark for failed, mark in shares], list(shares.values()))

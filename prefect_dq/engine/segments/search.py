@@ -44,7 +44,7 @@ _SHARE_IN_SAMPLE = LEAST_SHARE_OF_BAD - 0.1  # a sample may fall short by chance
 _COST_OF_SPAN = 3 + 2 * log(_SPANS)
 _LEAST_EXCESS = 0.15  # its share of the bad rows, less its share of the good ones
 _NEAR_THE_BEST = 0.5
-_RESTATES = 0.95  # a correlation of ranks
+_RESTATES = 0.95  # a correlation of ranks, or a share of the rows
 _WORD = re.compile(r"[^\W_]+")
 _TELLING = len(" four ")
 
@@ -339,8 +339,20 @@ class _Search:
         if min(kinds, their_kinds) < (2 if is_secret else 3):
             return False
         both = cells[column].dtype, cells[own].dtype
+        follows = bool(abs(np.corrcoef(ours, theirs)[0, 1]) >= _RESTATES)
+        if is_secret:
+            return follows or min(_told_by(ours, theirs), _told_by(theirs, ours)) >= _RESTATES
         if all(one.is_numeric() for one in both) or all(one.is_temporal() for one in both):
-            return bool(abs(np.corrcoef(ours, theirs)[0, 1]) >= _RESTATES)
-        if cells[own].dtype.is_numeric() and not is_secret:
+            return follows
+        if cells[own].dtype.is_numeric():
             return False  # a price that each product fixes is no other spelling of the product
-        return bool(kinds == their_kinds == len(np.unique(ours * (theirs.max() + 1) + theirs)))
+        return _told_by(ours, theirs) == _told_by(theirs, ours) == 1
+
+
+def _told_by(known: Codes, sought: Codes) -> float:
+    """The share of the rows in which the best guess of one code from the other is right."""
+    width = sought.max() + 1
+    pairs, counts = np.unique(known * width + sought, return_counts=True)
+    best = np.zeros(known.max() + 1, np.intp)
+    np.maximum.at(best, pairs // width, counts)
+    return float(best.sum() / len(known))
