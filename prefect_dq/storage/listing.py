@@ -18,7 +18,8 @@ _NOT_DATA = re.compile(
     r"|(^|/)(_SUCCESS|_metadata|_common_metadata|Thumbs\.db|desktop\.ini)$"
     r"|_\$folder\$$"
     # Results and Data Docs, where the store lies among the data.
-    r"|(^|/)(validations/.+/\d{8}T\d{6}\.\d{6}Z/[^/]+\.json|data_docs/.+\.(html|js))$"
+    r"|(^|/)validations/.+/\d{8}T\d{6}\.\d{6}Z/[^/]+\.json$"
+    r"|(^|/)data_docs/([^/]+/)?((earlier-)?index|(runs|suites|archive)/.+)\.(html|js)$"
 )
 _TABLE_LOG = re.compile(r"(?P<root>(.*?/)??)((?P<delta>_delta_log/)|metadata/[^/]*\.metadata\.json(\.gz)?$)")
 _IN_NO_TABLE = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|xlsx?|xml)(\.(gz|bz2|xz|zst|zip))?$", re.IGNORECASE)

@@ -12,6 +12,7 @@ from prefect_dq.outputs.docs import open_store
 from prefect_dq.outputs.measures import Book, Measure, Record, Series
 from prefect_dq.outputs.store import ResultStore
 from prefect_dq.storage import locate
+from prefect_dq.storage.listing import find_files
 from tests.checking import not_null
 from tests.report.examples import HOSTILE, START, anomaly, failure, hostile_report, report, result, validation
 
@@ -216,3 +217,10 @@ def test_a_store_among_the_data_is_not_read_as_data(tmp_path, store, pattern, pe
     for _ in range(2):
         found = validate.fn(tmp_path / pattern, [not_null()], store=tmp_path / store, per_file=per_file)
         assert sum(one.rows for one in found.validations) == 2
+
+
+def test_a_folder_of_data_may_share_the_name_of_the_data_docs(tmp_path):
+    (tmp_path / "data_docs").mkdir()
+    for name in ("a.html", "data_docs/b.html"):
+        (tmp_path / name).touch()
+    assert [entry.key for entry, _ in find_files(str(tmp_path), None)] == ["a.html", "data_docs/b.html"]
