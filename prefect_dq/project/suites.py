@@ -185,7 +185,7 @@ def _require_masking(meta: Document, kwargs: Document) -> None:
     """`sensitive` lists columns, or else stands for all of the expectation's own."""
     is_open = any(isinstance(kwargs.get(name), Mapping) for name in COLUMN_ARGUMENTS)  # a $PARAMETER
     for part in (meta, own_meta(meta)):
-        refuse_misspelt(part, ("sensitive",))
+        refuse_misspelt(part, ("sensitive", META_KEY))
         if not isinstance(marked := part.get("sensitive"), str | int | set | frozenset):
             entries(part, "sensitive", str)
         elif marked and isinstance(marked, str | int) and (is_open or not named_columns(kwargs)):

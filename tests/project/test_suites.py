@@ -125,6 +125,7 @@ def test_a_suite_is_named_by_its_path_in_the_project(make_project, monkeypatch):
         (old_suite(meta={"sensitve": ["email"]}), "Did you mean 'sensitive'"),
         ([{"type": "expect_rows_to_satisfy", "rule": "a > b", "meta": {"sensitive": True}}], "masks nothing"),
         (old_suite(old_expectation(meta={"Sensitive": True})), "Did you mean 'sensitive'"),
+        (old_suite(old_expectation(meta={"prefect-dq": {"sensitive": True}})), "Did you mean 'prefect_dq'"),
         (old_suite(old_expectation(meta={"sensitive": [True]})), "must be text"),
         (
             [{"type": "pair", "column_A": {"$PARAMETER": "a"}, "column_B": "b", "meta": {"sensitive": True}}],
