@@ -204,6 +204,7 @@ class History:
             return False
         usual = [one.value for one in others.values() if one.is_normal] or [before.value]
         if all(map(is_number, (before.value, now.value, *usual))):
+            usual += [] if len(usual) % 2 else [before.value]  # or one bad day of two would move the median halfway
             return bool(abs(now.value - median(usual)) > abs(before.value - median(usual)))
         return now.value not in usual
 

@@ -273,3 +273,8 @@ def test_a_repaired_first_day_takes_the_place_of_the_broken_one(check):
     backfill(check, USUAL_SIZE, sized(1005))
     found = check(sized(1000)[0], {"name": "trips", "expectations": [USUAL_SIZE]}, as_of=DAYS[3])
     assert found.validations[0].results[0].result["details"]["history"]["values"] == [1005, 1010, 990]
+
+
+def test_repeated_backfills_do_not_wear_down_a_short_history(check):
+    backfill(check, USUAL_SIZE, sized(1000, 1007, 1003))
+    assert [backfill(check, USUAL_SIZE, sized(100, 107, 103, 110)) for _ in range(3)] == ["pppf"] * 3
