@@ -160,8 +160,10 @@ def scan_parquet(parts: Parts, scratch: Path) -> pl.LazyFrame | None:
         footer = pq.read_metadata(file.path)
         parts.rows[file] = footer.num_rows
         file.require_distinct(column_names(footer))
-        if file.guarded(lambda: time_unit(file, footer, parts.types.wanted)) == "us":  # noqa: B023
-            return spool(parts, scratch)  # Polars reads such times in nanoseconds alone
+        unit = file.guarded(lambda: time_unit(file, footer, parts.types.wanted))  # noqa: B023
+        # Polars reads INT96 times in nanoseconds alone, and unlike pandas in the zone that Arrow noted for them.
+        if unit == "us" or (unit and b"ARROW:schema" in (footer.metadata or {})):
+            return spool(parts, scratch)
         agreement.check_columns(file, [*(own := column_names(footer)), *file.folder_columns(own)])
     parts.columns = agreement.columns
     # A frame without columns would have no rows.

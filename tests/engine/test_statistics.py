@@ -372,3 +372,11 @@ def test_dates_that_a_scan_reads_as_times_are_held_to_their_bounds(tmp_path, bou
     days = [START.date()] * (GROUP * GROUPS - 2) + [date(1999, 1, 1), date(2099, 1, 1)]
     path = by_pyarrow(pa.table({"x": pa.array(days, pa.date64())}), tmp_path / "x.parquet")
     assert outcome(report_on(path, between(**bound)).validations[0].results[0]) == "failed:1"
+
+
+@pytest.mark.parametrize("most_cells", [0, 10])
+def test_int96_times_with_a_zone_are_in_utc_at_any_size(tmp_path, monkeypatch, most_cells):
+    monkeypatch.setattr("prefect_dq.sources.files.IN_MEMORY_PARQUET_CELLS", most_cells)
+    times = pa.array([datetime(2026, 3, 1, 20, tzinfo=UTC)], pa.timestamp("us", "Asia/Tokyo"))
+    path = by_pyarrow(pa.table({"x": times}), tmp_path / "x.parquet", flavor="spark")
+    assert report_on(path, expect("rows_to_satisfy", rule="x.dt.hour == 20")).status == "passed"
