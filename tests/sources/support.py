@@ -32,7 +32,7 @@ DATA = {
 }
 _EVERYTHING = "Data, suites, stores, Data Docs and quarantine"
 _STORAGE = (
-    ("S3", "aws", "Real: MinIO. Other services' answers are emulated.", _EVERYTHING),
+    ("S3", "", "Real: MinIO. Other services' answers are emulated.", _EVERYTHING),
     ("Google Cloud Storage", "gcs", "Emulated: the real client on gcp-storage-emulator", _EVERYTHING),
     ("Azure Blob Storage", "azure", "Emulated: the real client on Azurite", _EVERYTHING),
     ("HTTPS", "", "Real", "Reading data and suites"),
