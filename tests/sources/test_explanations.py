@@ -86,7 +86,7 @@ def statements_of(data, suite, **options):
     sent = []
     with before_statements(sent.append):
         validate.fn(data, suite, on_failure="continue", **options)
-    return sent
+    return [one for one in sent if "pg_locks" not in one]  # PostgreSQL is asked this after each read
 
 
 @pytest.mark.parametrize("partition_by", [None, "shop"])
