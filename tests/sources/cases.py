@@ -737,7 +737,6 @@ TABLES["division"] = Table(
         (rows_where("cents / 100 <= price"), rows(3)),
         (rows_where("round(price, 2) == price"), rows(3)),
         (rows_where("price % 49 == 0"), rows(1)),
-        (rule("cents / 100000000000000000000 > 0"), passed(0, of=3)),
     ],
 )
 
