@@ -13,7 +13,7 @@ from sqlalchemy.engine.interfaces import DBAPICursor
 from sqlalchemy.sql import visitors
 
 from prefect_dq.dialects.arrow import Export, Survey, arrow_type
-from prefect_dq.model.errors import ProjectError, SourceError, how_to_install
+from prefect_dq.model.errors import ProjectError, SourceError, did_you_mean, how_to_install
 
 Sql = sa.ColumnElement[Any]  # an expression
 SqlType = sa.types.TypeEngine[Any]
@@ -103,7 +103,9 @@ class Server:
             given, limit = options.get("connect_args", {}), cls.connect_limits.get(url.get_driver_name(), "")
             if is_limited := limit and limit not in (*url.query, *given):
                 options["connect_args"] = {limit: connect_seconds, **given}
-            engine = sa.create_engine(url, **{**options, "poolclass": sa.NullPool, "hide_parameters": True})
+            # The linter takes our joins for cartesian products in the compilers of MySQL and Snowflake.
+            ours = {"poolclass": sa.NullPool, "hide_parameters": True, "enable_from_linting": False}
+            engine = sa.create_engine(url, **{**options, **ours})
             if is_limited and limit == "read_timeout":  # once connected, a statement may take as long as it needs
                 sa.event.listen(engine, "connect", lambda connection, _: setattr(connection, "_read_timeout", None))
             if not engine.dialect.is_async:
@@ -113,6 +115,8 @@ class Server:
             remedy = how_to_install(cls.extra) if cls.extra else ""
             is_ours = remedy and chosen in remedy.lower().replace("-", "_")
             problem = f"is not installed.{remedy if is_ours else ' Install it, or correct the start of the URL.'}"
+            if not cls.extra and url.get_backend_name() not in sa.dialects.__all__:
+                problem += did_you_mean(url.get_backend_name(), sa.dialects.__all__, 0.8)
         except (TypeError, ValueError, sa.exc.ArgumentError):
             problem = "does not accept this URL or these engine options. Correct them."
         raise ProjectError(f"The driver for {url.drivername} {problem}")

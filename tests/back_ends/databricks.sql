@@ -1,13 +1,11 @@
 SELECT *
-FROM (SELECT *
-FROM t) AS dq_source
+FROM t
 WHERE false;
 
 DESCRIBE QUERY SELECT *
-FROM (SELECT *
-FROM t) AS dq_source;
+FROM t;
 
-SELECT EXTRACT(year FROM placed) AS dq_0,
+SELECT CAST(EXTRACT(year FROM placed) AS INT) AS dq_0,
   count(*) AS dq_1,
   count(*) AS dq_2,
   count(*) - count(status) AS dq_3,
@@ -18,7 +16,7 @@ SELECT EXTRACT(year FROM placed) AS dq_0,
   count(*) - count(CASE WHEN (NOT isnan(total)) THEN total END) AS dq_8,
   avg(CAST(CASE WHEN (NOT isnan(total)) THEN total END AS DOUBLE)) AS dq_9,
   count(*) - count(placed) AS dq_10
-FROM t GROUP BY EXTRACT(year FROM placed)
+FROM t GROUP BY CAST(EXTRACT(year FROM placed) AS INT)
  LIMIT 20001;
 
 SELECT dq_duplicates.dq_group_0, dq_duplicates.dq_group_1, dq_duplicates.dq_group_2, dq_duplicates.dq_group_3
@@ -26,10 +24,10 @@ FROM (SELECT dq_groups.dq_0 AS dq_group_0,
   row_number() OVER (PARTITION BY dq_groups.dq_0 ORDER BY dq_groups.dq_1) AS dq_group_1,
   sum(dq_groups.dq_1) OVER (PARTITION BY dq_groups.dq_0) AS dq_group_2,
   dq_groups.dq_1 AS dq_group_3
-FROM (SELECT EXTRACT(year FROM placed) AS dq_0,
+FROM (SELECT CAST(EXTRACT(year FROM placed) AS INT) AS dq_0,
   count(*) AS dq_1
 FROM t
-WHERE placed IS NOT NULL GROUP BY EXTRACT(year FROM placed), placed
+WHERE placed IS NOT NULL GROUP BY CAST(EXTRACT(year FROM placed) AS INT), placed
 HAVING count(*) > 1) AS dq_groups) AS dq_duplicates
 WHERE dq_duplicates.dq_group_1 <= 10 ORDER BY dq_duplicates.dq_group_1;
 
@@ -38,7 +36,7 @@ FROM (SELECT dq_values.dq_0 AS dq_ranked_0,
   dq_values.dq_1 AS dq_ranked_1,
   row_number() OVER (PARTITION BY dq_values.dq_0 ORDER BY dq_values.dq_1) - 1 AS dq_ranked_2,
   3 AS dq_ranked_3
-FROM (SELECT EXTRACT(year FROM placed) AS dq_0,
+FROM (SELECT CAST(EXTRACT(year FROM placed) AS INT) AS dq_0,
   CASE WHEN (NOT isnan(total)) THEN total END AS dq_1
 FROM t) AS dq_values
 WHERE dq_values.dq_1 IS NOT NULL) AS dq_ranks
@@ -80,7 +78,7 @@ FROM (SELECT dq_tested.dq_0 AS dq_0,
   dq_tested.dq_5 AS dq_5,
   dq_tested.dq_6 AS dq_6,
   dq_tested.dq_7 AS dq_7
-FROM (SELECT EXTRACT(year FROM placed) AS dq_0,
+FROM (SELECT CAST(EXTRACT(year FROM placed) AS INT) AS dq_0,
   CASE WHEN ((status NOT IN ('paid')) AND status IS NOT NULL) THEN 1 ELSE 0 END AS dq_1,
   CASE WHEN (placed > TIMESTAMP_NTZ '2026-03-01 00:00:00' AND total < 0.0e0 AND CASE WHEN (NOT isnan(total)) THEN total END IS NOT NULL) THEN 1 ELSE 0 END AS dq_2,
   CASE WHEN (placed IS NOT NULL) THEN 1 ELSE 0 END AS dq_3,
@@ -96,11 +94,11 @@ SELECT dq_marked.dq_part_0 AS dq_0,
   count(CASE WHEN (dq_marked.dq_part_1 >= 2 AND dq_marked.dq_part_2 >= 2) THEN 1 END) AS dq_1,
   count(CASE WHEN (dq_marked.dq_part_1 >= 2) THEN 1 END) AS dq_2,
   count(CASE WHEN (dq_marked.dq_part_2 >= 2) THEN 1 END) AS dq_3
-FROM (SELECT EXTRACT(year FROM placed) AS dq_part_0,
+FROM (SELECT CAST(EXTRACT(year FROM placed) AS INT) AS dq_part_0,
   CASE WHEN ((status NOT IN ('paid')) AND status IS NOT NULL) THEN 2 WHEN (status IS NOT NULL) THEN 1 ELSE 0 END AS dq_part_1,
   CASE WHEN (placed > TIMESTAMP_NTZ '2026-03-01 00:00:00' AND total < 0.0e0 AND CASE WHEN (NOT isnan(total)) THEN total END IS NOT NULL) THEN 2 WHEN (placed > TIMESTAMP_NTZ '2026-03-01 00:00:00' AND CASE WHEN (NOT isnan(total)) THEN total END IS NOT NULL) THEN 1 ELSE 0 END AS dq_part_2
 FROM t
-WHERE EXTRACT(year FROM placed) = 2026) AS dq_marked
+WHERE CAST(EXTRACT(year FROM placed) AS INT) = 2026) AS dq_marked
 WHERE dq_marked.dq_part_1 = 2 OR dq_marked.dq_part_2 = 2 GROUP BY dq_marked.dq_part_0;
 
 SELECT count(*) AS dq_0,
@@ -115,12 +113,13 @@ FROM (SELECT dq_placed.dq_0 * sum(dq_placed.dq_0) OVER (ORDER BY dq_placed.dq_pl
 FROM (SELECT dq_bad.dq_0 AS dq_0,
   dq_bad.dq_1 AS dq_1,
   0 AS dq_place
-FROM (SELECT dq_tested.dq_0 AS dq_0,
-  dq_tested.dq_1 AS dq_1
-FROM (SELECT CASE WHEN ((status NOT IN ('paid')) AND status IS NOT NULL) THEN 1 ELSE 0 END AS dq_0,
+FROM (SELECT dq_first_0.dq_0 AS dq_0,
+  dq_first_0.dq_1 AS dq_1
+FROM (SELECT 1 AS dq_0,
   status AS dq_1
-FROM t) AS dq_tested
-WHERE dq_tested.dq_0 = 1) AS dq_bad) AS dq_placed) AS dq_samples
+FROM t
+WHERE (status NOT IN ('paid')) AND status IS NOT NULL
+ LIMIT 20) AS dq_first_0) AS dq_bad) AS dq_placed) AS dq_samples
 WHERE dq_samples.dq_sample_0 BETWEEN 1 AND 20;
 
 SELECT dq_flagged.status, dq_flagged.total, dq_flagged.placed, substr('' || CASE WHEN (dq_flagged.dq_breaks_0 = 1) THEN '; expect_column_values_to_be_in_set(status)' ELSE '' END, 3) AS dq_reasons

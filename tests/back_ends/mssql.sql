@@ -1,6 +1,6 @@
 SET TRANSACTION ISOLATION LEVEL SNAPSHOT;
 
-SELECT TOP 20001 DATEPART(year, placed) AS dq_0,
+SELECT TOP 20001 CAST(DATEPART(year, placed) AS INTEGER) AS dq_0,
   count_big(*) AS dq_1,
   count_big(*) AS dq_2,
   count_big(*) - count_big(status) AS dq_3,
@@ -11,17 +11,17 @@ SELECT TOP 20001 DATEPART(year, placed) AS dq_0,
   count_big(*) - count_big(total) AS dq_8,
   avg(CAST(total AS DOUBLE PRECISION)) AS dq_9,
   count_big(*) - count_big(placed) AS dq_10
-FROM t GROUP BY DATEPART(year, placed);
+FROM t GROUP BY CAST(DATEPART(year, placed) AS INTEGER);
 
 SELECT dq_duplicates.dq_group_0, dq_duplicates.dq_group_1, dq_duplicates.dq_group_2, dq_duplicates.dq_group_3
 FROM (SELECT dq_groups.dq_0 AS dq_group_0,
   row_number() OVER (PARTITION BY dq_groups.dq_0 ORDER BY dq_groups.dq_1) AS dq_group_1,
   sum(dq_groups.dq_1) OVER (PARTITION BY dq_groups.dq_0) AS dq_group_2,
   dq_groups.dq_1 AS dq_group_3
-FROM (SELECT DATEPART(year, placed) AS dq_0,
+FROM (SELECT CAST(DATEPART(year, placed) AS INTEGER) AS dq_0,
   count_big(*) AS dq_1
 FROM t
-WHERE placed IS NOT NULL GROUP BY DATEPART(year, placed), placed
+WHERE placed IS NOT NULL GROUP BY CAST(DATEPART(year, placed) AS INTEGER), placed
 HAVING count_big(*) > 1) AS dq_groups) AS dq_duplicates
 WHERE dq_duplicates.dq_group_1 <= 10 ORDER BY dq_duplicates.dq_group_1;
 
@@ -30,7 +30,7 @@ FROM (SELECT dq_values.dq_0 AS dq_ranked_0,
   dq_values.dq_1 AS dq_ranked_1,
   row_number() OVER (PARTITION BY dq_values.dq_0 ORDER BY dq_values.dq_1) - 1 AS dq_ranked_2,
   3 AS dq_ranked_3
-FROM (SELECT DATEPART(year, placed) AS dq_0,
+FROM (SELECT CAST(DATEPART(year, placed) AS INTEGER) AS dq_0,
   total AS dq_1
 FROM t) AS dq_values
 WHERE dq_values.dq_1 IS NOT NULL) AS dq_ranks
@@ -70,7 +70,7 @@ FROM (SELECT dq_tested.dq_0 AS dq_0,
   dq_tested.dq_5 AS dq_5,
   dq_tested.dq_6 AS dq_6,
   dq_tested.dq_7 AS dq_7
-FROM (SELECT DATEPART(year, placed) AS dq_0,
+FROM (SELECT CAST(DATEPART(year, placed) AS INTEGER) AS dq_0,
   CASE WHEN ((((CAST(status AS NVARCHAR(200)) COLLATE Latin1_General_100_BIN2) + N'|') NOT IN (N'paid|')) AND status IS NOT NULL) THEN 1 ELSE 0 END AS dq_1,
   CASE WHEN (placed > CAST('2026-03-01T00:00:00' AS DATETIME2) AND total < 0.0e0 AND total IS NOT NULL) THEN 1 ELSE 0 END AS dq_2,
   CASE WHEN (placed IS NOT NULL) THEN 1 ELSE 0 END AS dq_3,
@@ -86,11 +86,11 @@ SELECT dq_marked.dq_part_0 AS dq_0,
   count_big(CASE WHEN (dq_marked.dq_part_1 >= 2 AND dq_marked.dq_part_2 >= 2) THEN 1 END) AS dq_1,
   count_big(CASE WHEN (dq_marked.dq_part_1 >= 2) THEN 1 END) AS dq_2,
   count_big(CASE WHEN (dq_marked.dq_part_2 >= 2) THEN 1 END) AS dq_3
-FROM (SELECT DATEPART(year, placed) AS dq_part_0,
+FROM (SELECT CAST(DATEPART(year, placed) AS INTEGER) AS dq_part_0,
   CASE WHEN ((((CAST(status AS NVARCHAR(200)) COLLATE Latin1_General_100_BIN2) + N'|') NOT IN (N'paid|')) AND status IS NOT NULL) THEN 2 WHEN (status IS NOT NULL) THEN 1 ELSE 0 END AS dq_part_1,
   CASE WHEN (placed > CAST('2026-03-01T00:00:00' AS DATETIME2) AND total < 0.0e0 AND total IS NOT NULL) THEN 2 WHEN (placed > CAST('2026-03-01T00:00:00' AS DATETIME2) AND total IS NOT NULL) THEN 1 ELSE 0 END AS dq_part_2
 FROM t
-WHERE DATEPART(year, placed) = 2026) AS dq_marked
+WHERE CAST(DATEPART(year, placed) AS INTEGER) = 2026) AS dq_marked
 WHERE dq_marked.dq_part_1 = 2 OR dq_marked.dq_part_2 = 2 GROUP BY dq_marked.dq_part_0;
 
 SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
@@ -107,12 +107,12 @@ FROM (SELECT dq_placed.dq_0 * sum(dq_placed.dq_0) OVER (ORDER BY dq_placed.dq_pl
 FROM (SELECT dq_bad.dq_0 AS dq_0,
   dq_bad.dq_1 AS dq_1,
   0 AS dq_place
-FROM (SELECT dq_tested.dq_0 AS dq_0,
-  dq_tested.dq_1 AS dq_1
-FROM (SELECT CASE WHEN ((((CAST(status AS NVARCHAR(200)) COLLATE Latin1_General_100_BIN2) + N'|') NOT IN (N'paid|')) AND status IS NOT NULL) THEN 1 ELSE 0 END AS dq_0,
+FROM (SELECT dq_first_0.dq_0 AS dq_0,
+  dq_first_0.dq_1 AS dq_1
+FROM (SELECT TOP 20 1 AS dq_0,
   CAST(status AS NVARCHAR(200)) COLLATE Latin1_General_100_BIN2 AS dq_1
-FROM t) AS dq_tested
-WHERE dq_tested.dq_0 = 1) AS dq_bad) AS dq_placed) AS dq_samples
+FROM t
+WHERE (((CAST(status AS NVARCHAR(200)) COLLATE Latin1_General_100_BIN2) + N'|') NOT IN (N'paid|')) AND status IS NOT NULL) AS dq_first_0) AS dq_bad) AS dq_placed) AS dq_samples
 WHERE dq_samples.dq_sample_0 BETWEEN 1 AND 20;
 
 SELECT dq_flagged.status, dq_flagged.total, dq_flagged.placed, substring(N'' + CASE WHEN (dq_flagged.dq_breaks_0 = 1) THEN N'; expect_column_values_to_be_in_set(status)' ELSE N'' END, 3, 1073741824) AS dq_reasons

@@ -1,8 +1,7 @@
 SET TRANSACTION READ ONLY;
 
 SELECT *
-FROM (SELECT *
-FROM t) AS dq_source
+FROM t
 WHERE false;
 
 SELECT CAST(EXTRACT(year FROM placed) AS INTEGER) AS dq_0,
@@ -111,12 +110,13 @@ FROM (SELECT dq_placed.dq_0 * sum(dq_placed.dq_0) OVER (ORDER BY dq_placed.dq_pl
 FROM (SELECT dq_bad.dq_0 AS dq_0,
   dq_bad.dq_1 AS dq_1,
   0 AS dq_place
-FROM (SELECT dq_tested.dq_0 AS dq_0,
-  dq_tested.dq_1 AS dq_1
-FROM (SELECT CASE WHEN (((COLLATE(status, 'case_sensitive') || '|') NOT IN ('paid|')) AND status IS NOT NULL) THEN 1 ELSE 0 END AS dq_0,
+FROM (SELECT dq_first_0.dq_0 AS dq_0,
+  dq_first_0.dq_1 AS dq_1
+FROM (SELECT 1 AS dq_0,
   COLLATE(status, 'case_sensitive') AS dq_1
-FROM t) AS dq_tested
-WHERE dq_tested.dq_0 = 1) AS dq_bad) AS dq_placed) AS dq_samples
+FROM t
+WHERE ((COLLATE(status, 'case_sensitive') || '|') NOT IN ('paid|')) AND status IS NOT NULL
+ LIMIT 20) AS dq_first_0) AS dq_bad) AS dq_placed) AS dq_samples
 WHERE dq_samples.dq_sample_0 BETWEEN 1 AND 20;
 
 SELECT dq_flagged.status, dq_flagged.total, dq_flagged.placed, SUBSTRING('' || CASE WHEN (dq_flagged.dq_breaks_0 = 1) THEN '; expect_column_values_to_be_in_set(status)' ELSE '' END FROM 3 FOR 1073741824) AS dq_reasons

@@ -10,15 +10,8 @@ import sqlalchemy as sa
 from tests.back_ends.warehouses import LOOKING_AROUND
 from tests.servers.databases import PASSWORD
 from tests.servers.process import INSTALLED, free_port, missing, program, serving
-from tests.sources.gaps import OF_DATABASES, Gap
+from tests.sources.gaps import OF_DATABASES
 from tests.sources.loading import Source, in_database, rows_of
-
-QUOTE_IN_A_NAME = Gap(
-    "The driver drops the double quotes within the name of a selected column",
-    covers=lambda table, expectation: (
-        table == "odd_names" and any(word in expectation["type"] for word in ("in_set", "compound", "multicolumn"))
-    ),
-)
 
 
 @pytest.fixture(scope="session")
@@ -57,6 +50,4 @@ def snowflake(table, fixture):
     return loaded
 
 
-SOURCES = {
-    "snowflake": Source(snowflake, "BIGINT", (), (*OF_DATABASES, LOOKING_AROUND, QUOTE_IN_A_NAME), is_database=True)
-}
+SOURCES = {"snowflake": Source(snowflake, "BIGINT", (), (*OF_DATABASES, LOOKING_AROUND), is_database=True)}

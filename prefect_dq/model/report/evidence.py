@@ -203,7 +203,8 @@ def sample_lines(check: ResultGroup) -> list[Text]:
     more = [text(f"  and {counted(shown.more_columns, 'more column')}")] if shown.more_columns else []
     # A foreign key's values come with their counts, and one common value may crowd the others out of the table.
     listed = check.result.result.get("partial_unexpected_list") or ()
-    is_crowded = len(listed) > _ROWS > len(set(map(value, listed[:_ROWS])))
+    in_table = set(map(value, listed[:_ROWS]))
+    is_crowded = len(in_table) < _ROWS and not in_table.issuperset(map(value, listed))
     return [*(values if check.result.type == FOREIGN_KEY or is_crowded else ()), *lines, *more]
 
 
