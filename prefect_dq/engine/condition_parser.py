@@ -320,7 +320,7 @@ def _term(node: ast.expr) -> form.Term:
         case ast.UnaryOp(ast.USub(), operand):
             return form.Arithmetic("-", form.Value(0), _term(operand))
         case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
-            return form.Arithmetic(_ARITHMETIC[type(op)], _term(left), _term(right))
+            return form.Arithmetic(_ARITHMETIC[type(op)], _operand(left), _operand(right))
         case ast.Call(ast.Name("date"), [ast.Constant(str(text))], []):
             try:
                 isoparse(text)
@@ -356,11 +356,18 @@ def _term(node: ast.expr) -> form.Term:
         ) if defaults:
             if len(defaults) > limits.CONDITION_NESTING:  # each default lies inside the one before it
                 raise _too_deep()
-            return form.Coalesce((_about_a_column(first), *map(_term, defaults)))
+            return form.Coalesce((_about_a_column(first), *map(_operand, defaults)))
         case ast.Attribute(parent, field) if not field.startswith("__"):
             if isinstance(outer := _term(parent), form.Name) and not outer.column.endswith((".dt", ".str")):
                 return form.Name(f"{outer.column}.{field}")
     raise _refusal("it holds something other than columns, values and simple arithmetic")
+
+
+def _operand(node: ast.expr) -> form.Term:
+    match term := _term(node):
+        case form.Value(int(number)) if abs(number) > limits.COMPUTED_INTEGER:
+            raise _refusal("it computes with an integer of more than 36 digits; write it as a float, such as 1e40")
+    return term
 
 
 def _digits(given: list[ast.expr]) -> int:

@@ -5,6 +5,7 @@ CONFIG_NESTING = 64
 CONFIG_NODES = 2_000_000  # counted with YAML aliases expanded
 CONDITION_CHARACTERS = 100_000
 CONDITION_NESTING = 50
+COMPUTED_INTEGER = 10**36  # which leaves room for sums in 128 bits
 PARAMETER_EXPRESSION_CHARACTERS = 1_000
 REGEX_SECONDS = 1.0  # for one value, in an engine that backtracks
 DECOMPRESSED_BYTES = 64 * 2**30

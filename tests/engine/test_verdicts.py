@@ -141,6 +141,11 @@ VALUES = {
     "look-ahead": (["ab1", "abc"], on_x("values_to_match_regex", regex=r"^(?=.*\d)"), "failed:1"),
     "bracket in a class": (["[", "b"], on_x("values_to_not_match_regex", regex=r"[\[a&&a]"), "failed:1"),
     "combining mark is no word": (["e\u0301"], on_x("values_to_match_regex", regex=r"^\w+$"), "failed:1"),
+    "arithmetic past 63 bits": (
+        [2**64 - 9, 2**64 - 8],
+        on_x("values_to_be_null", row_condition=f"x - {2**64 - 9} == 1 and x / {10**20} > 0"),
+        "failed:1",
+    ),
     "z-score at the threshold": (
         [0, 49, 98],
         on_x("value_z_scores_to_be_less_than", threshold=1, double_sided=True),

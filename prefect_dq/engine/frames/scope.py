@@ -33,8 +33,8 @@ from prefect_dq.model.kinds import (
     spellings,
     texts_read_as,
 )
+from prefect_dq.model.limits import COMPUTED_INTEGER
 
-_LARGEST_PRODUCT = 1e36
 _MISMATCH = (
     "The row condition applies a test to a column of another type, such as text against a number. "
     "Check the quotes around its values."
@@ -219,8 +219,10 @@ def _operand(term: form.Term, table: Table) -> Operand:
     match term:
         case form.Name(column) if operand := table.operand(column):
             return operand
+        case form.Value(int(number)) if abs(number) <= COMPUTED_INTEGER:
+            return _number(pl.lit(int(number), pl.Int128), is_whole=True)
         case form.Value(int(number) | float(number)):
-            return _number(pl.lit(number), is_whole=isinstance(number, int) and abs(number) < 2**63)
+            return _number(pl.lit(float(number)), is_whole=False)
         case form.Arithmetic(symbol, left, right):
             return _arithmetic(symbol, _numeric(left, table), _numeric(right, table))
         case form.Function("abs" | "floor" | "nonzero" as name, inner):
@@ -279,7 +281,7 @@ def _divided(symbol: str, sides: Sequence[pl.Series]) -> pl.Series:
 def _product(factors: Sequence[pl.Series]) -> pl.Series:
     """Polars would wrap around."""
     left, right = factors
-    if ((left.cast(pl.Float64) * right.cast(pl.Float64)).abs() > _LARGEST_PRODUCT).any():
+    if ((left.cast(pl.Float64) * right.cast(pl.Float64)).abs() > float(COMPUTED_INTEGER)).any():
         raise CannotEvaluate("A product of integers has more than 36 digits. Multiply by 1.0 first to use floats.")
     return left * right
 

@@ -226,6 +226,8 @@ class SqlTranslation(Translation[Sql]):
         if not isinstance(term, form.Name | form.Value):
             self._dialect.require_functions()
         match term:
+            case form.Value(int(whole)) if not -(2**63) <= whole < 2**63 and self._dialect.overflowed(ONE) is not None:
+                raise CannotEvaluate("This database computes with integers of 64 bits. Write a larger one as 1e20.")
             case form.Arithmetic(symbol, left, right):
                 return self._computed(symbol, self._number(left), self._number(right), form.may_be_zero(right))
             case form.Microseconds(name, _, _):
