@@ -5,10 +5,8 @@ The seam tests are tests/engine/test_gx_seam.py and the test_startup.py of tests
 
 import builtins
 import gc
-import re
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from decimal import Decimal
@@ -20,6 +18,7 @@ from types import FrameType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from prefect_dq.compat import AroundImport, when_loaded
+from prefect_dq.model.errors import ignoring
 
 if TYPE_CHECKING:
     from great_expectations.expectations.expectation import Expectation
@@ -47,12 +46,8 @@ def watch_gx() -> None:
 @contextmanager
 def _guarding_spark_connect(_: ModuleType) -> Iterator[None]:
     with ExitStack() as undo:
-        # With gRPC, it warns about pandas in runs that have nothing to do with Spark. `catch_warnings` would also undo
-        # what other threads do to the filters meanwhile.
-        quiet = ("ignore", re.compile("PySpark does not yet fully support pandas"), FutureWarning, None, 0)
-        if isinstance(filters := warnings.filters, list):
-            filters.insert(0, quiet)
-            undo.callback(lambda: filters.remove(quiet) if quiet in filters else None)
+        # With gRPC, it warns about pandas in runs that have nothing to do with Spark.
+        undo.enter_context(ignoring(FutureWarning, "PySpark does not yet fully support pandas"))
         # Without all that it needs, it ends a `python -c` process with exit code 0, as if all had passed.
         if _CONNECT not in sys.modules and find_spec("pyspark") and not all(map(find_spec, _CONNECT_NEEDS)):
             sys.modules[_CONNECT] = None  # type: ignore[assignment]

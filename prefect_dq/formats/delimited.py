@@ -2,7 +2,6 @@
 
 import csv
 import re
-import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from itertools import islice
 from typing import Any
@@ -14,6 +13,7 @@ from prefect_dq.formats import DELIMITED, ReaderOptions, header
 from prefect_dq.formats.cells import EMPTY, NULL_WORDS, ColumnTypes, Positions, null_values
 from prefect_dq.formats.rows import Record, Survey, is_skipped, records
 from prefect_dq.formats.table_file import BLANK_LINES, IS_OLDER_PANDAS, SPARE_COLUMNS, Piece, TableFile
+from prefect_dq.model.errors import ignoring
 
 CHUNK_CELLS = 4_000_000
 _SEPARATORS = ",;\t|"
@@ -148,10 +148,9 @@ class DelimitedFile:
             with pd.read_csv(path, **options | chunking) as chunks:
                 yield from chunks
         else:
-            # pandas types a long file part by part, which can leave both 1 and "1" in a column. That is mended here, so
-            # its warning is silenced for this module alone. `catch_warnings` would undo other threads' filters.
-            warnings.filterwarnings("ignore", category=pd.errors.DtypeWarning, module=re.escape(__name__))
-            frame = pd.read_csv(path, **options)
+            # pandas types a long file part by part, which can leave both 1 and "1" in a column. That is mended here.
+            with ignoring(pd.errors.DtypeWarning, module=__name__):
+                frame = pd.read_csv(path, **options)
             objects = (frame.iloc[:, at] for at, kind in enumerate(frame.dtypes) if pd.api.types.is_object_dtype(kind))
             mixed = any(pd.api.types.infer_dtype(column).startswith("mixed") for column in objects)
             yield pd.read_csv(path, **options | {"low_memory": False}) if mixed else frame

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
+import warnings
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 if TYPE_CHECKING:
     from prefect_dq.model.report import Report
@@ -86,3 +88,15 @@ def masked_errors(sensitive: Collection[str]) -> Iterator[None]:
         if sensitive and (words := masked_folders(str(error), Sensitive(sensitive))) != str(error):
             error.args, error.__cause__, error.__context__ = (words,), None, None
         raise
+
+
+@contextmanager
+def ignoring(category: type[Warning], message: str = "", module: str = "") -> Iterator[None]:
+    """Hides a library's warning. `catch_warnings` would also undo what other threads do to the filters meanwhile."""
+    filters = cast("list[object]", warnings.filters)
+    filters.insert(0, quiet := ("ignore", re.compile(message), category, re.compile(module), 0))
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # another thread has reset the filters
+            filters.remove(quiet)
