@@ -128,6 +128,7 @@ _IMPORTERS = (
 _CLOUDS = ("azure", "google")
 _GX = "great_expectations"
 _IDLE_WORKER = ("concurrent.futures.thread", "_worker")
+_LISTING_FRAMES = threading.Lock()  # or one thread could start the collector again under another
 
 
 def hasten_imports() -> None:
@@ -137,8 +138,12 @@ def hasten_imports() -> None:
 
 def may_load_gx() -> bool:
     """Whether GX is still to be loaded, and none of the user's code can run, and so notice, while this thread does."""
-    others = (frame for thread, frame in sys._current_frames().items() if thread != threading.get_ident())
-    return _GX not in sys.modules and all(map(_runs_no_users_code, others))
+    if _GX in sys.modules:
+        return False
+    # Python 3.11 deadlocks if it collects a thread-local while it lists the frames.
+    with _LISTING_FRAMES, _collector_paused():
+        frames = sys._current_frames()
+    return all(_runs_no_users_code(frame) for thread, frame in frames.items() if thread != threading.get_ident())
 
 
 def _runs_no_users_code(innermost: FrameType) -> bool:

@@ -195,3 +195,34 @@ import pandas, scipy.stats
 flow(lambda: check("repository/gx", pandas.read_csv(DATA)))()
 assert loaded() == {GX, "scipy.stats"}
 """)
+
+
+def test_a_collection_during_the_look_at_other_threads_is_no_deadlock(run):
+    run("""
+import faulthandler, pandas
+from prefect_dq import validate
+
+def litter(*_):
+    cycle = [threading.local()]
+    cycle.append(cycle)
+
+looks = []
+
+def collect_at_once(event, _):
+    if event == "sys._current_frames":
+        looks.append(event)
+        gc.callbacks.append(litter)
+        gc.set_threshold(1)
+        litter()
+    elif event == "import" and litter in gc.callbacks:
+        gc.callbacks.clear()
+        gc.set_threshold(700)
+
+for _ in range(5):
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+sys.addaudithook(collect_at_once)
+faulthandler.dump_traceback_later(60, exit=True)
+suite = [{"type": "expect_column_to_exist", "kwargs": {"column": "x"}}]
+assert validate.fn(pandas.DataFrame({"x": [1]}), suite).success
+assert looks and gc.isenabled()
+""")
