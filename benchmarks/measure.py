@@ -6,6 +6,7 @@ import math
 import subprocess
 import time
 import warnings
+from collections import Counter
 from contextlib import contextmanager
 from copy import copy
 from pathlib import Path
@@ -76,7 +77,13 @@ def require_equal(validation, gx_results):
             raise AssertionError(f"{ours} differs from GX's {expected}")
 
 
-def same(ours, theirs):
+def added_up(counts):
+    return Counter(str(one["value"]) for one in counts for _ in range(one["count"]))
+
+
+def same(ours, theirs, key=None):
+    if key == "partial_unexpected_counts" and "None" in str(theirs):
+        return added_up(ours) == added_up(theirs)  # GX counts each NaN by itself
     if isinstance(ours, dict):
-        return ours.keys() == theirs.keys() and all(same(ours[key], theirs[key]) for key in ours)
+        return ours.keys() == theirs.keys() and all(same(ours[key], theirs[key], key) for key in ours)
     return math.isclose(ours, theirs, rel_tol=1e-9) if isinstance(ours, float) else ours == theirs
