@@ -6,12 +6,13 @@ import math
 import subprocess
 import time
 import warnings
-from collections import Counter
 from contextlib import contextmanager
 from copy import copy
 from pathlib import Path
 
 import great_expectations as gx
+
+from tests.checking import added_up
 
 logging.disable(logging.ERROR)  # GX logs each context that it makes, and each number that it cannot render
 
@@ -75,10 +76,6 @@ def require_equal(validation, gx_results):
         expected = theirs.to_json_dict()["result"]
         if (ours.status == "passed") != theirs.success or not same(ours.result, expected):
             raise AssertionError(f"{ours} differs from GX's {expected}")
-
-
-def added_up(counts):
-    return Counter(str(one["value"]) for one in counts for _ in range(one["count"]))
 
 
 def same(ours, theirs, key=None):

@@ -1,5 +1,7 @@
 """Short ways to write an expectation and to get its result."""
 
+from collections import Counter
+
 import pandas as pd
 
 from prefect_dq import validate
@@ -31,3 +33,7 @@ def outcome(result):
     """A status, with the count where rows failed, as in "failed:2"."""
     count = result.result.get("unexpected_count")
     return f"failed:{count}" if result.status == "failed" and count else result.status
+
+
+def added_up(counts):
+    return Counter(str(one["value"]) for one in counts for _ in range(one["count"]))

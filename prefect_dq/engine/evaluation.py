@@ -32,9 +32,10 @@ def evaluate(
     """An outcome for each chosen partition, or one for the whole source, with results in the checks' order."""
     ready = _ready(checks)
     own = [one for one in ready if not is_match(one)]
-    versions = file_versions(source) if own != ready else {}  # a comparison reads the data again
+    has_matches = len(own) < len(ready)
+    versions = file_versions(source) if has_matches else {}  # a comparison reads the data again
     outcomes = [renumbered(one, own, checks) for one in _backend(source).evaluate(own, source, partitioning, access)]
-    if any(map(is_match, ready)):
+    if has_matches:
         outcomes = with_matches(ready, outcomes, source, partitioning, access)
         require_versions(source, versions)
     return _with_broken(checks, outcomes)

@@ -13,7 +13,7 @@ from great_expectations.expectations.expectation_configuration import Expectatio
 
 from prefect_dq.compat.gx import registered_types
 from prefect_dq.engine.outcome import json_value
-from tests.checking import report_on
+from tests.checking import added_up, report_on
 from tests.engine.random_cases import Cases
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -45,10 +45,6 @@ class Gx:
         if "raised_exception': True" in str(answer.exception_info):
             return "errored", {}
         return "passed" if answer.success else "failed", json_value(answer.result)
-
-
-def added_up(counts):
-    return Counter(str(one["value"]) for one in counts for _ in range(one["count"]))
 
 
 def same(ours, theirs, key=None):

@@ -200,7 +200,7 @@ def test_a_mistyped_url_does_not_show_its_password(url):
         ("postgresql", r'prefect-dq\[postgresql\].* pip install "psycopg'),
         ("mysql+pymysql", r'prefect-dq\[mysql\].* pip install "(?i:pymysql)'),
         ("mysql+mysqldb", "Install it, or correct"),  # which the extra would not bring
-        ("postgres", "Did you mean 'postgresql'"),
+        ("postgres", "Install it, or correct.* Did you mean 'postgresql'"),
     ],
 )
 def test_a_missing_driver_names_its_extra(start, remedy, monkeypatch):
